@@ -1,0 +1,32 @@
+"""The two ways in which flowmend fails, each with its exit status."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class FlowmendError(Exception):
+    """A failure whose message is written for the user."""
+
+    exit_status = 1
+
+
+class InputError(FlowmendError, ValueError):
+    """Bad input. The message names the file, the place and the remedy."""
+
+    exit_status = 2
+
+
+class RunError(FlowmendError, RuntimeError):
+    """Sound input on which a computation failed."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import into the command that installs the extra."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise RunError(
+            f"This needs {error.name}, which is not installed. "
+            f'In flowmend\'s folder, run: pip install ".[{extra}]"'
+        ) from error

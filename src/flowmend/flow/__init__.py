@@ -1,0 +1,1 @@
+"""Networks, equations, the fit and the model file."""

@@ -1,0 +1,1 @@
+"""The public verbs, a module each: read, compute, write, report."""

@@ -1,0 +1,1 @@
+"""Gauss–Newton, evidence and covariance. Nothing here knows a fluid."""
