@@ -1,0 +1,152 @@
+"""The region that the fluid fills, and the names of its sides."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import ArrayLike
+
+from flowmend.errors import InputError
+
+# A side of the bounding box is an entry of `Domain.bounds`: (axis, end).
+BOX_SIDES = {"left": (0, 0), "right": (0, 1), "bottom": (1, 0), "top": (1, 1)}
+_ON_EDGE = 1e-6  # of the diagonal: a coordinate saved with seven digits still lies on its edge
+
+
+@dataclass(frozen=True)
+class Domain:
+    """A polygon of fluid. `holes` are the solids cut out of it, whole and by name."""
+
+    shape: shapely.Polygon
+    holes: Mapping[str, shapely.Polygon] = field(default_factory=dict)
+    discs: tuple[tuple[float, float, float], ...] = ()
+
+    @classmethod
+    def box(cls, bounds: ArrayLike) -> "Domain":
+        """The rectangle [[x0, x1], [y0, y1]]."""
+        return cls(rectangle(bounds))
+
+    @property
+    def bounds(self) -> np.ndarray:
+        return np.reshape(self.shape.bounds, (2, 2)).T
+
+    @cached_property
+    def rings(self) -> list[np.ndarray]:
+        """Closed polylines, the outline first, each with the fluid on its left."""
+        shape = shapely.geometry.polygon.orient(shapely.remove_repeated_points(self.shape))
+        return [np.array(ring.coords) for ring in (shape.exterior, *shape.interiors)]
+
+    @cached_property
+    def sides(self) -> dict[str, list[np.ndarray]]:
+        """The polylines of each side of the bounding box and of each hole."""
+        sides: dict[str, list[np.ndarray]] = {}
+        for ring in self.rings:
+            for name, path in stretches(ring, self.side_names(ring)):
+                sides.setdefault(name, []).append(path)
+        return sides
+
+    def side_names(self, ring: np.ndarray) -> np.ndarray:
+        """The side that each segment of a ring lies on, or "" for none."""
+        names = np.full(len(ring) - 1, "", dtype=object)
+        for name, (axis, end) in BOX_SIDES.items():
+            on_side = np.abs(ring[:, axis] - self.bounds[axis, end]) <= self._tolerance
+            names[on_side[:-1] & on_side[1:]] = name
+        middles = shapely.points((ring[:-1] + ring[1:]) / 2)
+        for name, hole in self.holes.items():
+            names[shapely.dwithin(hole, middles, self._tolerance)] = name
+        return names
+
+    def contains(self, xy: ArrayLike) -> np.ndarray:
+        """Which of the (n, 2) points are in the fluid or on its edge."""
+        return shapely.contains_xy(self._padded, np.asarray(xy, dtype=float))
+
+    def solid(self, xy: ArrayLike) -> np.ndarray:
+        """Which of the (n, 2) points are in a hole, and not on the fluid's edge."""
+        return shapely.contains_xy(self._solid, np.asarray(xy, dtype=float))
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain lists and dicts, which `json.dumps` takes and `from_json` reads back."""
+        return {
+            "rings": [ring.tolist() for ring in self.rings],
+            "holes": {
+                name: shapely.get_coordinates(hole).tolist() for name, hole in self.holes.items()
+            },
+            "discs": [list(disc) for disc in self.discs],
+        }
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Domain":
+        outline, *inner = data["rings"]
+        holes = {name: shapely.Polygon(points) for name, points in data["holes"].items()}
+        return cls(shapely.Polygon(outline, inner), holes, tuple(map(tuple, data["discs"])))
+
+    @cached_property
+    def _tolerance(self) -> float:
+        return _ON_EDGE * float(np.hypot(*np.ptp(self.bounds, axis=1)))
+
+    @cached_property
+    def _padded(self) -> shapely.Geometry:
+        return self.shape.buffer(self._tolerance, join_style="mitre")
+
+    @cached_property
+    def _solid(self) -> shapely.Geometry:
+        # Padded too, since where a step meets the outline its own edge is solid.
+        holes = shapely.union_all(list(self.holes.values()))
+        return holes.buffer(self._tolerance / 2, join_style="mitre").difference(self._padded)
+
+
+def rectangle(bounds: ArrayLike) -> shapely.Polygon:
+    (x0, x1), (y0, y1) = np.asarray(bounds, dtype=float)
+    if not (x0 < x1 and y0 < y1):
+        raise InputError(
+            f"the box with x from {x0:g} to {x1:g} and y from {y0:g} to {y1:g} is empty. "
+            "Write it as [[x_min, x_max], [y_min, y_max]]."
+        )
+    return shapely.box(x0, y0, x1, y1)
+
+
+def polygon(corners: Sequence[Sequence[float]]) -> shapely.Polygon:
+    if len({tuple(corner) for corner in corners}) < 3:
+        raise InputError("a polygon needs three corners or more. Add the missing ones.")
+    shape = shapely.Polygon(corners)
+    if not shape.is_valid:
+        raise InputError(
+            f"the polygon crosses or touches itself ({shapely.is_valid_reason(shape)}). "
+            "List its corners in the order in which you would walk round it."
+        )
+    return shape
+
+
+def disc(x: float, y: float, radius: float) -> shapely.Polygon:
+    """A polygon of 256 corners on the circle, at most 8e-5 radii from it."""
+    return shapely.Point(x, y).buffer(radius, quad_segs=64)
+
+
+def cut(outline: shapely.Polygon, holes: Mapping[str, shapely.Polygon]) -> shapely.Polygon:
+    """The fluid that the holes leave of the outline."""
+    # A step given in mm ends a rounding error short of an outline given in m: close that gap.
+    gap = 1e-12 * outline.length
+    shape = outline
+    for name, hole in holes.items():
+        if outline.intersection(hole).area <= gap * hole.length:
+            raise InputError(
+                f"the hole {name!r} lies outside the domain. Check its coordinates and their unit."
+            )
+        hole = shapely.snap(hole, shapely.snap(outline, hole, gap), gap)
+        shape = shapely.snap(shape, hole, gap).difference(hole)
+    if shape.is_empty or not isinstance(shape, shapely.Polygon):
+        what = "leave no fluid" if shape.is_empty else "cut the fluid into separate parts"
+        raise InputError(f"the holes {what}. Make them smaller, or fit each part by itself.")
+    return shape
+
+
+def stretches(ring: np.ndarray, names: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    """The polyline of each run of a closed ring's segments that share a name other than ""."""
+    starts = np.flatnonzero(names != np.roll(names, 1)).tolist() or [0]
+    twice = np.vstack([ring[:-1], ring])
+    for start, stop in zip(starts, [*starts[1:], starts[0] + len(names)], strict=True):
+        if names[start]:
+            yield names[start], twice[start : stop + 1]

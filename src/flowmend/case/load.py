@@ -1,0 +1,112 @@
+"""From a case file, or the same keys in a mapping, to a checked `Case`."""
+
+import glob
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from charset_normalizer import from_bytes
+
+from flowmend.case.boundary import Boundary, place
+from flowmend.case.domain import Domain
+from flowmend.case.schema import CaseTable, DomainTable, Effort, FluidTable, SideTable
+from flowmend.case.validation import Context, fold, validated
+from flowmend.errors import InputError
+from flowmend.files import PathLike
+
+_MAX_BYTES = 10_000_000
+
+
+@dataclass(frozen=True)
+class Case:
+    """What the user knows of a flow besides its readings. Numbers are SI, or bare as given."""
+
+    name: str
+    readings: tuple[Path, ...]
+    viscosity: float | None  # kinematic; None is "auto"
+    density: float | None
+    dimensional: bool  # some quantity had a unit
+    domain: Domain | None
+    effort: Effort
+    seed: int
+    sides: Mapping[str, SideTable]
+    simulate: dict[str, Any]  # as written: the reference solver checks it
+
+    def boundaries(self, domain: Domain) -> tuple[Boundary, ...]:
+        """The known conditions on `domain`: the case's own, or a box round the readings."""
+        return place(self.sides, domain, self.name)
+
+
+def load_case(source: PathLike | Mapping[str, Any], **overrides: Any) -> Case:
+    """Read and check a case.
+
+    `viscosity`, `density`, `domain`, `boundary`, `effort` and `seed`, spelled as in the file,
+    take the place of the file's own unless they are None.
+    """
+    if isinstance(source, Mapping):
+        name, folder, given = "case", Path(), source
+    else:
+        name, folder, given = str(source), Path(source).parent, _read_toml(Path(source))
+    overrides = {key: value for key, value in overrides.items() if value is not None}
+    of_fluid = {key: overrides.pop(key) for key in FluidTable.model_fields if key in overrides}
+    kept = {key: value for key, value in given.items() if fold(key) not in overrides}
+
+    context = Context()
+    top = validated(CaseTable, kept | overrides, name)
+    fluid = validated(FluidTable, top.fluid | of_fluid, name, "fluid", context)
+    domain = None if top.domain is None else _domain(top.domain, name, context)
+    sides = {
+        key: validated(SideTable, side, name, f"boundary.{key}", context)
+        for key, side in top.boundary.items()
+    }
+    if domain is not None:
+        place(sides, domain, name)  # refuse a boundary that touches nothing before any work
+    return Case(
+        name=name,
+        readings=tuple(path for pattern in top.readings for path in _matches(folder, pattern)),
+        viscosity=fluid.viscosity,
+        density=fluid.density,
+        dimensional=context.dimensional,
+        domain=domain,
+        effort=top.effort,
+        seed=top.seed,
+        sides=sides,
+        simulate=top.simulate,
+    )
+
+
+def _domain(given: Any, name: str, context: Context) -> Domain:
+    table = validated(DomainTable, given, name, "domain", context)
+    try:
+        return table.build()
+    except InputError as error:
+        raise InputError(f"{name}: domain: {error}") from None
+
+
+def _matches(folder: Path, pattern: str) -> list[Path]:
+    """What matches nothing is kept as it is: a simulation may be about to write that file."""
+    path = folder / Path(pattern.replace("\\", "/")).expanduser()
+    if path.exists():
+        return [path]
+    found = glob.glob(pattern.replace("\\", "/"), root_dir=folder, recursive=True)  # noqa: PTH207
+    return [folder / match for match in sorted(found)] or [path]
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+    text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
+    if text is None or len(data) > _MAX_BYTES:
+        raise InputError(f"{path}: is not a case file. Give a TOML text file of under 10 MB.")
+    try:
+        return tomllib.loads(str(text))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path}: {error}. Correct the TOML there: words and quantities stand in straight "
+            'quotes, as in "1.0 cSt", numbers have a decimal point, and paths use /.'
+        ) from None

@@ -1,0 +1,193 @@
+"""The keys of a case file and what each may hold."""
+
+import math
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import shapely
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from flowmend.case import domain as geometry
+from flowmend.case.validation import Table, fold, folded, measure, one_of, quantity
+from flowmend.errors import InputError
+from flowmend.units import Kind, parse_unit
+
+REST = "rest"  # the side made of every edge that [boundary] does not name otherwise
+Effort = Literal["quick", "normal", "thorough"]
+
+
+def _or_unknown(kind: Kind) -> PlainValidator:
+    def check(given: Any, info: ValidationInfo) -> float:
+        return math.nan if fold(given) == "unknown" else measure(given, info.context, kind)[0]
+
+    return PlainValidator(check)
+
+
+Length = Annotated[float, quantity("length")]
+Radius = Annotated[float, quantity("length", positive=True)]
+Speed = Annotated[float, _or_unknown("velocity")]
+Rate = Annotated[float, _or_unknown("rate")]
+Point = tuple[Length, Length]
+Box = Annotated[tuple[Point, Point], AfterValidator(geometry.rectangle)]
+Polygon = Annotated[list[Point], AfterValidator(geometry.polygon)]
+
+
+class FluidTable(Table):
+    density: Annotated[float, quantity("density", positive=True)] | None = None
+    viscosity: float | None = None
+
+    @field_validator("viscosity", mode="plain")
+    @classmethod
+    def _kinematic(cls, given: Any, info: ValidationInfo) -> float | None:
+        if given is None or fold(given) == "auto":
+            return None
+        kinds: list[Kind] = ["kinematic viscosity", "dynamic viscosity"]
+        value, kind = measure(given, info.context, *kinds, positive=True)
+        if kind != "dynamic viscosity":
+            return value
+        if info.data.get("density") is None:
+            raise InputError(
+                f"{given!r} is a dynamic viscosity. Give the density too, "
+                'or a kinematic viscosity such as "1.0 cSt".'
+            )
+        return value / info.data["density"]
+
+
+class DiscTable(Table):
+    centre: Point
+    radius: Radius
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        if isinstance(given, Mapping):
+            return {key.replace("center", "centre"): item for key, item in folded(given).items()}
+        if isinstance(given, list | tuple) and len(given) == 3:
+            return {"centre": given[:2], "radius": given[2]}
+        raise InputError("write a disc as [x, y, radius] or { centre = [x, y], radius = r }.")
+
+
+class HoleTable(Table):
+    name: Annotated[str, AfterValidator(fold)] = ""
+    box: Box | None = None
+    polygon: Polygon | None = None
+    disc: DiscTable | None = None
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        return {"polygon": given} if isinstance(given, list | tuple) else given
+
+    @model_validator(mode="after")
+    def _one_shape(self) -> Self:
+        if sum(shape is not None for shape in (self.box, self.polygon, self.disc)) != 1:
+            raise InputError("a hole has one shape. Give one of box, polygon and disc.")
+        return self
+
+    def shape(self) -> shapely.Polygon:
+        if self.disc:
+            return geometry.disc(*self.disc.centre, self.disc.radius)
+        return self.box or self.polygon
+
+
+class DomainTable(Table):
+    unit: str | None = None  # first, since the coordinates that follow are read in it
+    box: Box | None = None
+    polygon: Polygon | None = None
+    holes: tuple[HoleTable, ...] = ()
+
+    @field_validator("unit")
+    @classmethod
+    def _scale_coordinates(cls, symbol: str | None, info: ValidationInfo) -> str | None:
+        if symbol is not None and info.context:
+            info.context.length_unit = parse_unit(symbol, "length")[0].factor
+            info.context.dimensional = True
+        return symbol
+
+    @field_validator("holes", mode="before")
+    @classmethod
+    def _holes_by_name(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        return [folded(HoleTable.expand(hole)) | {"name": name} for name, hole in given.items()]
+
+    def build(self) -> geometry.Domain:
+        if (self.box is None) == (self.polygon is None):
+            raise InputError("a domain has one outline. Give either box or polygon.")
+        holes = {}
+        for number, hole in enumerate(self.holes, 1):
+            name = hole.name or f"hole{number}"
+            if name in (*holes, *geometry.BOX_SIDES, REST):
+                raise InputError(f"the name {name!r} is taken. Give this hole another.")
+            holes[name] = hole.shape()
+        discs = tuple((*hole.disc.centre, hole.disc.radius) for hole in self.holes if hole.disc)
+        return geometry.Domain(geometry.cut(self.box or self.polygon, holes), holes, discs)
+
+
+class SideTable(Table):
+    """What is known on one side, or on the piece of the edge between `start` and `end`."""
+
+    start: Point | None = Field(None, alias="from")
+    end: Point | None = Field(None, alias="to")
+    condition: Annotated[str, one_of("wall", "slip", "outflow", "unknown")] | None = None
+    velocity: tuple[Speed, Speed] | None = None
+    profile: Annotated[str, one_of("uniform", "parabolic")] = "uniform"
+    pressure: Annotated[float, quantity("pressure")] | None = None
+    normal_gradient: tuple[Rate, Rate] | None = None
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        return {"condition": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        has_values = any(
+            v is not None for v in (self.velocity, self.pressure, self.normal_gradient)
+        )
+        if (self.start is None) != (self.end is None):
+            raise InputError("a piece of the edge has two ends. Give both from and to.")
+        if "profile" in self.model_fields_set and self.velocity is None:
+            raise InputError("a profile needs its peak. Add velocity = [u, v].")
+        if not (has_values or self.condition):
+            raise InputError('nothing is given here. Add a value, or condition = "wall".')
+        if (self.condition and self.velocity) or (self.condition == "unknown" and has_values):
+            raise InputError(f"{self.condition!r} contradicts the values beside it. Keep one.")
+        return self
+
+
+def _paths(given: Any) -> list[str]:
+    paths = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(path, str | os.PathLike) and path for path in paths):
+        raise InputError('give a path in quotes, a glob such as "piv/*.csv", or a list of them.')
+    return [os.fspath(path) for path in paths]
+
+
+class CaseTable(Table):
+    """The top level. Its tables are checked one by one, and only those that are there."""
+
+    readings: Annotated[list[str], PlainValidator(_paths)] = []
+    effort: Annotated[Effort, one_of("quick", "normal", "thorough")] = "normal"
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    fluid: Annotated[dict[str, Any], BeforeValidator(folded)] = {}
+    domain: Any = None
+    boundary: Annotated[dict[str, Any], BeforeValidator(folded)] = {}
+    simulate: Annotated[dict[str, Any], BeforeValidator(folded)] = {}
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        table = folded(given)
+        if "run" in table:
+            raise InputError(
+                "[[run]] tables are not supported. Write a case file for each operating point."
+            )
+        for home, model in {"fluid": FluidTable, "domain": DomainTable}.items():
+            for key in table.keys() & model.model_fields:
+                raise InputError(f"{key!r} stands outside its table. Move it under [{home}].")
+        return table
