@@ -27,7 +27,14 @@ COMMON: dict[Kind, dict[str, float]] = {
     "time": {"s": 1, "ms": 1e-3, "µs": 1e-6, "us": 1e-6, "min": 60, "h": 3600},
     "velocity": {"m/s": 1, "mm/s": 1e-3, "cm/s": 1e-2, "µm/s": 1e-6, "um/s": 1e-6, "ft/s": 0.3048},
     "rate": {"1/s": 1},
-    "pressure": {"Pa": 1, "hPa": 1e2, "kPa": 1e3, "mbar": 1e2, "bar": 1e5},
+    "pressure": {
+        "Pa": 1,
+        "hPa": 1e2,
+        "kPa": 1e3,
+        "mbar": 1e2,
+        "bar": 1e5,
+        "psi": 6894.757293168364,
+    },
     "density": {"kg/m^3": 1, "g/cm^3": 1e3},
     "kinematic viscosity": {"m^2/s": 1, "cSt": 1e-6, "mm^2/s": 1e-6, "St": 1e-4},
     "dynamic viscosity": {"Pa s": 1, "mPa s": 1e-3, "cP": 1e-3},
@@ -47,16 +54,23 @@ class Unit:
     factor: float
 
 
+def common_unit(symbol: str, kind: Kind) -> Unit | None:
+    """The entry of `COMMON` that `symbol` spells, in any letter case but that of MPa."""
+    spelled = _respell(symbol)
+    for known, factor in COMMON[kind].items():
+        if known.lower() == spelled.lower() and not spelled.startswith("MPa"):
+            return Unit(symbol if known == spelled else known, float(factor))
+    return None
+
+
 def parse_unit(symbol: str, *kinds: Kind) -> tuple[Unit, Kind]:
     """The unit that `symbol` names, and which of `kinds` it measures."""
     symbol = symbol.strip()
-    spelled = _respell(symbol)
     for kind in kinds:
-        for known, factor in COMMON[kind].items():
-            if known.lower() == spelled.lower():
-                return Unit(symbol if known == spelled else known, float(factor)), kind
+        if unit := common_unit(symbol, kind):
+            return unit, kind
     remedy = f"Use a unit such as {', '.join(list(COMMON[kinds[0]])[:3])}."
-    quantity = _ask_pint(spelled)
+    quantity = _ask_pint(_respell(symbol))
     if quantity is None:
         raise InputError(f"the unit {symbol!r} is not known. {remedy}")
     for kind in kinds:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 import shapely
@@ -36,6 +36,7 @@ Length = Annotated[float, quantity("length")]
 Radius = Annotated[float, quantity("length", positive=True)]
 Speed = Annotated[float, _or_unknown("velocity")]
 Rate = Annotated[float, _or_unknown("rate")]
+RawTable = Annotated[dict[str, Any], BeforeValidator(folded), Field(default_factory=dict)]
 Point = tuple[Length, Length]
 Box = Annotated[tuple[Point, Point], AfterValidator(geometry.rectangle)]
 Polygon = Annotated[list[Point], AfterValidator(geometry.polygon)]
@@ -172,13 +173,13 @@ def _paths(given: Any) -> list[str]:
 class CaseTable(Table):
     """The top level. Its tables are checked one by one, and only those that are there."""
 
-    readings: Annotated[list[str], PlainValidator(_paths)] = []
+    readings: Annotated[Sequence[str], PlainValidator(_paths)] = ()
     effort: Annotated[Effort, one_of("quick", "normal", "thorough")] = "normal"
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
-    fluid: Annotated[dict[str, Any], BeforeValidator(folded)] = {}
+    fluid: RawTable
     domain: Any = None
-    boundary: Annotated[dict[str, Any], BeforeValidator(folded)] = {}
-    simulate: Annotated[dict[str, Any], BeforeValidator(folded)] = {}
+    boundary: RawTable
+    simulate: RawTable
 
     @classmethod
     def expand(cls, given: Any) -> Any:

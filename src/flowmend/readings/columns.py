@@ -1,0 +1,125 @@
+"""What the labels of a table's columns mean: which quantity, in which unit."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from flowmend.errors import InputError
+from flowmend.units import Kind, Unit, common_unit, parse_unit
+
+KINDS: dict[str, Kind] = {
+    "x": "length",
+    "y": "length",
+    "z": "length",
+    "t": "time",
+    "u": "velocity",
+    "v": "velocity",
+    "w": "velocity",
+    "p": "pressure",
+}
+
+# Names are compared in lower case, without spaces and punctuation. {a} is an axis, {c} its
+# velocity component and {i} its index, as in ParaView's Points:0 and U:0.
+_POSITION = "{a} {a}pos pos{a} {a}position position{a} {a}coord coord{a} {a}coordinate points:{i}"
+_VELOCITY = (
+    "{c} u{a} v{a} vel{a} {a}vel {c}vel velocity{a} {a}velocity velocity{c} {c}velocity "
+    "{c}component velocity:{i} u:{i}"
+)
+_ALIASES = {
+    alias: name
+    for i, (a, c) in enumerate(zip("xyz", "uvw", strict=True))
+    for name, forms in ((a, _POSITION), (c, _VELOCITY))
+    for alias in forms.format(a=a, c=c, i=i).split()
+} | {
+    **dict.fromkeys(["t", "time"], "t"),
+    **dict.fromkeys(["p", "pres", "press", "pressure", "staticpressure"], "p"),
+}
+_BRACKETED = re.compile(r"(.*?)(?:\[(.*)\]|\((.*)\))", re.S)
+_SUFFIXED = re.compile(r"(.+?)(?: in |\s*[_/,]\s*| )(\S+)")
+_NO_UNIT = {"", "-", "–", "1"}
+_TEMPERATURE = re.compile(r"(°|º|deg\.?)? ?[CFK]|celsius|kelvin|℃", re.I)
+_LONGEST_LABEL = 100
+
+
+@dataclass(frozen=True)
+class Column:
+    index: int
+    label: str
+    unit: Unit | None
+
+
+def split_label(label: str) -> tuple[str | None, str]:
+    """The quantity that a label names, if any, and the symbol of its unit, or ""."""
+    text = label.strip().strip("'")
+    if len(text) > _LONGEST_LABEL:
+        return None, ""
+    if match := _BRACKETED.fullmatch(text):
+        name, symbol = _quantity(match[1]), (match[2] or match[3] or "").strip()
+        if name == "t" and _TEMPERATURE.fullmatch(symbol):
+            return None, ""
+        return name, "" if symbol in _NO_UNIT else symbol
+    # Without brackets only a familiar unit counts, so x_mm is x while u_rms and x/D are not.
+    if (match := _SUFFIXED.fullmatch(text)) and (name := _quantity(match[1])):
+        symbol = re.sub(r"(_per_|_|p)(?=s$)", "/", match[2])
+        if common_unit(symbol, KINDS[name]):
+            return name, symbol
+    return _quantity(text), ""
+
+
+def _quantity(text: str) -> str | None:
+    return _ALIASES.get(re.sub(r"[\s_.\-]", "", text.lower()))
+
+
+def find_columns(labels: Sequence[str], wanted: Collection[str], where: str) -> dict[str, Column]:
+    """The columns among `labels` that hold the `wanted` quantities, of which x and y must."""
+    meanings = [split_label(label) for label in labels]
+    found = {}
+    for name in wanted:
+        indices = [i for i, (meant, _) in enumerate(meanings) if meant == name]
+        if name == "t":
+            indices = _without_temperature(indices, labels, where)
+        if len(indices) > 1:
+            both = " and ".join(f"{i + 1} ({labels[i].strip()!r})" for i in indices[:2])
+            raise InputError(f"{where}: columns {both} both give {name}. Rename or remove one.")
+        for index in indices:
+            label, symbol = labels[index].strip(), meanings[index][1]
+            try:
+                unit = parse_unit(symbol, KINDS[name])[0] if symbol else None
+            except InputError as error:
+                raise InputError(f"{where}, column {label!r}: {error}") from None
+            found[name] = Column(index, label, unit)
+    if missing := [name for name in "xy" if name not in found]:
+        raise InputError(
+            f"{where}: the column {' and the column '.join(missing)} cannot be found among "
+            f"{listed(labels)}. Name the columns in a header such as: x, y, u, v"
+        )
+    _check_siblings(found, where)
+    return found
+
+
+def listed(labels: Sequence[str]) -> str:
+    shown = ", ".join(repr(label.strip()[:30]) for label in labels[:12]) or "no columns"
+    return shown + (", ..." if len(labels) > 12 else "")
+
+
+def _without_temperature(indices: list[int], labels: Sequence[str], where: str) -> list[int]:
+    """A bare T is the time only in a header of capitals that has no other time."""
+    others = [i for i in indices if labels[i].strip() != "T"]
+    if indices and not others and any(re.match(r"\s*x\b", label) for label in labels):
+        raise InputError(
+            f"{where}, column 'T': this may be time or temperature. "
+            "Rename it to t, or to temperature, which is ignored."
+        )
+    return others or indices
+
+
+def _check_siblings(found: dict[str, Column], where: str) -> None:
+    """Beside x [mm], a bare y may be in mm or in m. Beside x [m] there is no doubt."""
+    for name, bare in found.items():
+        for other, column in found.items():
+            scaled = column.unit if column.unit and column.unit.factor != 1 else None
+            if scaled and bare.unit is None and KINDS[name] == KINDS[other]:
+                raise InputError(
+                    f"{where}, column {bare.label!r}: it has no unit, but {column.label!r} has. "
+                    f"Give it one too, as in '{name} [{scaled.symbol}]'."
+                )

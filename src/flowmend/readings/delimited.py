@@ -1,0 +1,168 @@
+"""Delimited text, read a block at a time so that memory holds little more than the numbers."""
+
+import csv
+from array import array
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from io import StringIO
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+from charset_normalizer import from_bytes
+
+from flowmend.errors import InputError
+from flowmend.readings.columns import Column, find_columns, split_label
+from flowmend.readings.layout import COMMENT_MARKS, SPACES, Layout, find_layout
+from flowmend.readings.numbers import NumberReader, is_missing, is_number
+from flowmend.readings.sheet import Sheet
+
+BLOCK = 1 << 16  # characters
+_HEAD_LINES = 1000  # the header stands within these
+_LONGEST_LINE = 100_000
+_ROW_END = "\0"
+
+
+@dataclass(frozen=True)
+class _Block:
+    """Rows of equal width in one flat list, each closed by `_ROW_END`."""
+
+    cells: list[str]
+    lines: Sequence[int]
+    width: int
+
+    def column(self, index: int) -> list[str]:
+        return self.cells[index :: self.width + 1]
+
+    def is_blank(self, row: int) -> bool:
+        start = row * (self.width + 1)
+        return not "".join(self.cells[start : start + self.width]).strip()
+
+    def place(self, path: Path, column: Column, row: int) -> str:
+        return f"{path}, line {self.lines[row]}, column {column.label!r}"
+
+
+def read_delimited(path: Path, wanted: Collection[str], *, keep_others: bool) -> Sheet:
+    try:
+        with path.open(encoding=_encoding(path), errors="replace") as file:
+            return _read(path, file, wanted, keep_others)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
+
+
+def _encoding(path: Path) -> str:
+    with path.open("rb") as file:
+        sample = file.read(BLOCK).rstrip(bytes(range(128, 256)))  # end on a whole character
+    best = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
+    if best is None or "\0" in str(best):
+        raise InputError(f"{path}: is not a text file. Save or export the table as CSV.")
+    return "utf_8_sig" if best.encoding == "utf_8" else best.encoding
+
+
+def _read(path: Path, file: TextIO, wanted: Collection[str], keep_others: bool) -> Sheet:
+    head = list(islice(iter(partial(file.readline, _LONGEST_LINE), ""), _HEAD_LINES))
+    if any(len(line) == _LONGEST_LINE for line in head):
+        raise InputError(
+            f"{path}: has a line of over {_LONGEST_LINE:,} characters. Give a row for each point."
+        )
+    layout = find_layout(head)
+    if not layout.labels:
+        raise InputError(f"{path}: is empty. Give a header such as x, y, u, v, and rows under it.")
+    columns = find_columns(layout.labels, wanted, f"{path}, line {layout.header_line}")
+    file.seek(0)
+    for _ in range(layout.lines_before_rows):
+        file.readline()
+
+    reader = NumberReader(comma_is_likely=layout.separator == ";")
+    numbers = {name: array("d") for name in columns}
+    taken = {column.index for column in columns.values()}
+    others: dict[int, list[str]] = {
+        index: [] for index in range(len(layout.labels)) if keep_others and index not in taken
+    }
+    for block in _blocks(path, file, layout):
+        cells = {name: block.column(column.index) for name, column in columns.items()}
+        reader.learn_mark(cells.values())
+        values = {
+            name: reader.read(cells[name], partial(block.place, path, column))
+            for name, column in columns.items()
+        }
+        blank = [row for row in np.flatnonzero(np.isnan(values["x"])) if block.is_blank(row)]
+        for name, value in values.items():
+            numbers[name].frombytes((np.delete(value, blank) if blank else value).tobytes())
+        for index, texts in others.items():
+            texts.extend(np.delete(np.array(block.column(index), dtype=object), blank))
+    # A separator at the end of every line makes no column.
+    others = {i: texts for i, texts in others.items() if layout.labels[i].strip() or any(texts)}
+    arrays = {name: np.frombuffer(values) for name, values in numbers.items()}
+    return Sheet(str(path), layout.labels, columns, arrays, others)
+
+
+def _blocks(path: Path, file: TextIO, layout: Layout) -> Iterator[_Block]:
+    separator, width, line = layout.separator, len(layout.labels), layout.lines_before_rows
+    untidy = ('"', *COMMENT_MARKS, *(() if separator == SPACES else " "))
+    while text := file.read(BLOCK) + file.readline():
+        text = text.removesuffix("\x1a").removesuffix("\n") + "\n"  # \x1a ends a DOS file
+        if _ROW_END in text:
+            bad = line + 1 + text.count("\n", 0, text.index(_ROW_END))
+            raise InputError(f"{path}, line {bad}: holds zero bytes, not text. Remove that line.")
+        marked = text.replace("\n", separator + _ROW_END + separator)
+        count = (len(marked) - len(text)) // 2
+        cells = marked.split() if separator == SPACES else marked[:-1].split(separator)
+        even = len(cells) == count * (width + 1) and cells[width :: width + 1] == [_ROW_END] * count
+        if even and not any(mark in text for mark in untidy):
+            yield _Block(cells, range(line + 1, line + count + 1), width)
+            line += count
+        else:
+            block, line = _tidied(path, chain(StringIO(text), file), layout, line, line + count)
+            yield block
+
+
+def _tidied(
+    path: Path, source: Iterator[str], layout: Layout, start: int, stop: int
+) -> tuple[_Block, int]:
+    """The lines after `start` without quotes and comments, and evened out to the header's width.
+
+    The second item is the last line read, which is past `stop` if a quoted cell runs on.
+    """
+    width, spaced = len(layout.labels), layout.separator == SPACES
+    if spaced:
+        source = (text.replace("\t", " ").strip() for text in source)
+    rows = csv.reader(source, delimiter=layout.separator, skipinitialspace=True, strict=True)
+    names = [split_label(label)[0] for label in layout.labels]
+    cells: list[str] = []
+    lines = []
+    line = start
+    try:
+        while line < stop:
+            row = next(rows)
+            if row and not (row[0].startswith(COMMENT_MARKS) and _is_comment(row, names)):
+                if len(row) != width:
+                    row = _evened(row, width, spaced, f"{path}, line {line + 1}")
+                cells += row
+                cells.append(_ROW_END)
+                lines.append(line + 1)
+            line = start + rows.line_num
+    except csv.Error:
+        raise InputError(
+            f"{path}, line {line + 1}: a quotation mark is not closed at the end of its cell. "
+            "Close it or remove it."
+        ) from None
+    return _Block(cells, lines, width), line
+
+
+def _is_comment(row: list[str], names: list[str | None]) -> bool:
+    """A row that starts with # or % is a comment, unless that is #N/A or a name such as #12."""
+    x = names.index("x")
+    return not (is_missing(row[0]) or (names[0] is None and x < len(row) and is_number(row[x])))
+
+
+def _evened(row: list[str], width: int, spaced: bool, where: str) -> list[str]:
+    if "".join(row[width:]).strip():
+        remedy = "Name every column, and put quotes round a cell that holds the separator."
+    elif spaced:
+        remedy = "Write NaN for an empty cell, since spaces cannot show which one it is."
+    else:
+        return row[:width] + [""] * (width - len(row))
+    raise InputError(f"{where}: has {len(row)} cells, but the header has {width}. {remedy}")

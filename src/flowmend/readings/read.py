@@ -1,0 +1,179 @@
+"""Readings and points from any source, in SI."""
+
+import glob
+import os
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from flowmend.errors import InputError
+from flowmend.readings.arrays import read_arrays
+from flowmend.readings.columns import KINDS, listed
+from flowmend.readings.delimited import read_delimited
+from flowmend.readings.sheet import Sheet
+from flowmend.units import Unit, split_quantity
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COORDINATES = ("x", "y", "z", "t")
+_VALUES = ("u", "v", "w", "p")
+
+
+@dataclass(frozen=True)
+class Readings:
+    """The usable rows: those with finite coordinates and at least one finite value."""
+
+    name: str
+    columns: dict[str, np.ndarray]  # x, y and any of z, t, u, v, w, p, in SI; NaN is an empty cell
+    units: dict[str, Unit]  # of the columns that came with one
+    rejected: int
+
+
+@dataclass(frozen=True)
+class Points:
+    """Places at which values are wanted, with the user's table to add those to."""
+
+    name: str
+    table: "pd.DataFrame"
+    columns: dict[str, np.ndarray]  # x, y and perhaps t, in SI; NaN is an empty cell
+    units: dict[str, Unit]
+
+
+def read_readings(source: Any) -> Readings:
+    """Read a path, a glob, a sequence of those, a DataFrame or a mapping of arrays."""
+    parts = [source] if _is_table(source) else _paths(source)
+    sheets = [_measured(_read(part, KINDS, keep_others=False)) for part in parts]
+    name = sheets[0].name + (f" and {len(sheets) - 1} more" if len(sheets) > 1 else "")
+    units = {key: unit for sheet in reversed(sheets) for key, unit in _units(sheet).items()}
+    columns = _joined(sheets)
+    has_place = np.logical_and.reduce(
+        [np.isfinite(columns[c]) for c in _COORDINATES if c in columns]
+    )
+    has_value = np.logical_or.reduce([np.isfinite(columns[c]) for c in _VALUES if c in columns])
+    usable = has_place & has_value
+    if not usable.any():
+        raise InputError(
+            f"{name}: has no finite reading in its {len(usable)} rows. "
+            "A row needs numbers for its coordinates and for one of u, v, w and p."
+        )
+    if not usable.all():
+        for key in columns:
+            columns[key] = columns[key][usable]
+    columns = {key: values for key, values in columns.items() if not np.isnan(values).all()}
+    units = {key: units[key] for key in columns if key in units}
+    return Readings(name, columns, units, rejected=int(np.count_nonzero(~usable)))
+
+
+def read_points(source: Any) -> Points:
+    """Read a path, a DataFrame, a mapping of arrays, or an array of rows (x, y) or (x, y, t)."""
+    import pandas as pd
+
+    if isinstance(source, str | os.PathLike):
+        source = Path(source)
+    elif not _is_table(source):
+        source = _named_axes(source)
+    sheet = _read(source, ("x", "y", "t"), keep_others=True)
+    given = sheet.others | {c.index: sheet.numbers[key] for key, c in sheet.columns.items()}
+    if isinstance(source, pd.DataFrame):
+        table = source.copy()
+    else:
+        order = sorted(given)
+        table = pd.DataFrame({index: given[index] for index in order}, copy=True)
+        table.columns = pd.Index([sheet.labels[index].strip() for index in order])
+    return Points(sheet.name, table, _in_si(sheet), _units(sheet))
+
+
+def _is_table(source: Any) -> bool:
+    return isinstance(source, Mapping) or (hasattr(source, "iloc") and source.ndim == 2)
+
+
+def _read(source: Any, wanted: Collection[str], *, keep_others: bool) -> Sheet:
+    reader = read_delimited if isinstance(source, Path) else read_arrays
+    return reader(source, wanted, keep_others=keep_others)
+
+
+def _paths(source: Any) -> list[Path]:
+    """The files that paths and globs name, each once."""
+    patterns = [source] if isinstance(source, str | os.PathLike) else source
+    if not isinstance(patterns, Sequence | np.ndarray) and hasattr(patterns, "__iter__"):
+        patterns = sorted(patterns, key=str)  # a set, or Path.glob(), comes in any order
+    if not (
+        isinstance(patterns, Sequence)
+        and patterns
+        and all(isinstance(pattern, str | os.PathLike) for pattern in patterns)
+    ):
+        raise InputError(
+            "No readings were given. Give a file, a glob, a list of files, a DataFrame, "
+            'or named arrays such as {"x": ..., "y": ..., "u": ..., "v": ...}.'
+        )
+    paths: dict[Path, Path] = {}
+    for pattern in patterns:
+        path = Path(pattern).expanduser()
+        found = [path] if path.exists() else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
+        if not found:
+            raise InputError(f"{path}: there is no such file. Check the path.")
+        for match in map(Path, found):
+            paths.setdefault(match.resolve(), match)
+    return list(paths.values())
+
+
+def _named_axes(source: Any) -> dict[str, np.ndarray]:
+    rows, symbol = split_quantity(source)
+    rows = np.atleast_2d(rows if isinstance(rows, np.ndarray) else np.array(rows, dtype=object))
+    if rows.ndim != 2 or rows.shape[1] not in (2, 3):
+        raise InputError(
+            f"the points: have the shape {rows.shape}. Give rows of (x, y) or of (x, y, t)."
+        )
+    suffix = f" [{symbol}]" if symbol else ""
+    return {name + suffix: axis for name, axis in zip("xyt", rows.T, strict=False)}
+
+
+def _measured(sheet: Sheet) -> Sheet:
+    if not sheet.columns.keys() & set(_VALUES):
+        raise InputError(
+            f"{sheet.name}: no column u, v, w or p can be found among {listed(sheet.labels)}. "
+            "Give the measured columns these names."
+        )
+    return sheet
+
+
+def _units(sheet: Sheet) -> dict[str, Unit]:
+    return {key: column.unit for key, column in sheet.columns.items() if column.unit}
+
+
+def _in_si(sheet: Sheet) -> dict[str, np.ndarray]:
+    """The sheet's numbers, converted in place. An infinite one counts as empty."""
+    for key, unit in _units(sheet).items():
+        sheet.numbers[key] *= unit.factor
+    for values in sheet.numbers.values():
+        values[np.isinf(values)] = np.nan
+    return sheet.numbers
+
+
+def _joined(sheets: list[Sheet]) -> dict[str, np.ndarray]:
+    """The sheets' rows in one table. A z or t that is empty throughout counts as absent."""
+    tables = [_in_si(sheet) for sheet in sheets]
+    sizes = [len(table["x"]) for table in tables]
+    for key in "zt":
+        has = [key in table and not np.isnan(table[key]).all() for table in tables]
+        for sheet, size, has_it in zip(sheets, sizes, has, strict=True):
+            if size and not has_it and any(has):
+                raise InputError(
+                    f"{sheet.name}: gives no {key}, but {sheets[has.index(True)].name} does. "
+                    f"Add a column {key}."
+                )
+            if not has_it:
+                sheet.numbers.pop(key, None)
+    if len(tables) == 1:
+        return tables[0]
+    return {
+        key: np.concatenate(
+            [t.pop(key, np.full(size, np.nan)) for t, size in zip(tables, sizes, strict=True)]
+        )
+        for key in KINDS
+        if any(key in table for table in tables)
+    }
