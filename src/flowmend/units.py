@@ -70,6 +70,8 @@ def parse_unit(symbol: str, *kinds: Kind) -> tuple[Unit, Kind]:
         if unit := common_unit(symbol, kind):
             return unit, kind
     remedy = f"Use a unit such as {', '.join(list(COMMON[kinds[0]])[:3])}."
+    if re.search(r"\b(px|pix)", symbol, re.I):  # to Pint, a px is 1/96 inch
+        raise InputError(f"pixels have no size without the camera's scale. Convert them. {remedy}")
     quantity = _ask_pint(_respell(symbol))
     if quantity is None:
         raise InputError(f"the unit {symbol!r} is not known. {remedy}")
@@ -114,7 +116,7 @@ def _respell(symbol: str) -> str:
     text = re.sub(r"\s*(?:\*\*|\^)\s*\{?(-?\d)\}?", r"\1", symbol.translate(_SIGNS))
     text = re.sub(r"(?<=[^\W\d]|\))(-?\d)\b", r"^\1", text)
     text = re.sub(r"(?:[\s*]|-(?!\d))+", " ", text)
-    return re.sub(r" ?/ ?", "/", text).strip()
+    return re.sub(r" ?/ ?", "/", re.sub(r" s\^-1$", "/s", text)).strip()
 
 
 def _ask_pint(spelled: str) -> Any:

@@ -122,7 +122,7 @@ class DomainTable(Table):
     def build(self) -> geometry.Domain:
         if (self.box is None) == (self.polygon is None):
             raise InputError("a domain has one outline. Give either box or polygon.")
-        holes = {}
+        holes: dict[str, shapely.Polygon] = {}
         for number, hole in enumerate(self.holes, 1):
             name = hole.name or f"hole{number}"
             if name in (*holes, *geometry.BOX_SIDES, REST):
@@ -188,7 +188,8 @@ class CaseTable(Table):
             raise InputError(
                 "[[run]] tables are not supported. Write a case file for each operating point."
             )
-        for home, model in {"fluid": FluidTable, "domain": DomainTable}.items():
-            for key in table.keys() & model.model_fields:
+        homes = {"fluid": FluidTable.model_fields, "domain": DomainTable.model_fields}
+        for home, keys in homes.items():
+            for key in table.keys() & keys:
                 raise InputError(f"{key!r} stands outside its table. Move it under [{home}].")
         return table

@@ -1,6 +1,7 @@
 """What the labels of a table's columns mean: which quantity, in which unit."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -34,10 +35,11 @@ _ALIASES = {
     **dict.fromkeys(["t", "time"], "t"),
     **dict.fromkeys(["p", "pres", "press", "pressure", "staticpressure"], "p"),
 }
-_BRACKETED = re.compile(r"(.*?)(?:\[(.*)\]|\((.*)\))", re.S)
-_SUFFIXED = re.compile(r"(.+?)(?: in |\s*[_/,]\s*| )(\S+)")
+_BRACKETED = re.compile(r"(.*?)(?:\[(.*)\]|\((.*)\)|[\[({]([^\])}]*)[\])}]?)", re.S)
+_SUFFIXED = re.compile(r"(?=( in |\s*[_/,]\s*| )(.+))")
+_SPEED = re.compile(r"([kcmuμ]?m|ft|in)(/|_per_|_|p)(s|sec|min|h)", re.I)
 _NO_UNIT = {"", "-", "–", "1"}
-_TEMPERATURE = re.compile(r"(°|º|deg\.?)? ?[CFK]|celsius|kelvin|℃", re.I)
+_TEMPERATURE = re.compile(r"(°|o|deg\.?)? ?[CFK]|celsius|kelvin", re.I)
 _LONGEST_LABEL = 100
 
 
@@ -50,19 +52,21 @@ class Column:
 
 def split_label(label: str) -> tuple[str | None, str]:
     """The quantity that a label names, if any, and the symbol of its unit, or ""."""
-    text = label.strip().strip("'")
+    text = unicodedata.normalize("NFKC", label).strip().strip("'")
     if len(text) > _LONGEST_LABEL:
         return None, ""
     if match := _BRACKETED.fullmatch(text):
-        name, symbol = _quantity(match[1]), (match[2] or match[3] or "").strip()
+        name, symbol = _quantity(match[1]), (match[2] or match[3] or match[4] or "").strip()
         if name == "t" and _TEMPERATURE.fullmatch(symbol):
             return None, ""
         return name, "" if symbol in _NO_UNIT else symbol
     # Without brackets only a familiar unit counts, so x_mm is x while u_rms and x/D are not.
-    if (match := _SUFFIXED.fullmatch(text)) and (name := _quantity(match[1])):
-        symbol = re.sub(r"(_per_|_|p)(?=s$)", "/", match[2])
-        if common_unit(symbol, KINDS[name]):
-            return name, symbol
+    for match in _SUFFIXED.finditer(text):
+        name = _quantity(text[: match.start()])
+        if name and KINDS[name] == "velocity" and (speed := _SPEED.fullmatch(match[2])):
+            return name, f"{speed[1]}/{speed[3]}"
+        if name and common_unit(match[2], KINDS[name]):
+            return name, match[2]
     return _quantity(text), ""
 
 

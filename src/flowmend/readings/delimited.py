@@ -1,6 +1,7 @@
 """Delimited text, read a block at a time so that memory holds little more than the numbers."""
 
 import csv
+import re
 from array import array
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ BLOCK = 1 << 16  # characters
 _HEAD_LINES = 1000  # the header stands within these
 _LONGEST_LINE = 100_000
 _ROW_END = "\0"
+_SUMMARY = re.compile(r"\s*((grand )?totals?|sum|mean|average)\s*:?\s*", re.I)
 
 
 @dataclass(frozen=True)
@@ -81,22 +83,37 @@ def _read(path: Path, file: TextIO, wanted: Collection[str], keep_others: bool) 
     others: dict[int, list[str]] = {
         index: [] for index in range(len(layout.labels)) if keep_others and index not in taken
     }
+    last = None
     for block in _blocks(path, file, layout):
+        last = block
         cells = {name: block.column(column.index) for name, column in columns.items()}
         reader.learn_mark(cells.values())
         values = {
             name: reader.read(cells[name], partial(block.place, path, column))
             for name, column in columns.items()
         }
-        blank = [row for row in np.flatnonzero(np.isnan(values["x"])) if block.is_blank(row)]
+        blank = list(filter(block.is_blank, np.flatnonzero(np.isnan(values["x"])).tolist()))
         for name, value in values.items():
             numbers[name].frombytes((np.delete(value, blank) if blank else value).tobytes())
         for index, texts in others.items():
             texts.extend(np.delete(np.array(block.column(index), dtype=object), blank))
+    if last and not keep_others:
+        _refuse_summary(path, last, np.flatnonzero(np.isfinite(values["x"] + values["y"])))
     # A separator at the end of every line makes no column.
     others = {i: texts for i, texts in others.items() if layout.labels[i].strip() or any(texts)}
     arrays = {name: np.frombuffer(values) for name, values in numbers.items()}
     return Sheet(str(path), layout.labels, columns, arrays, others)
+
+
+def _refuse_summary(path: Path, block: _Block, rows: np.ndarray) -> None:
+    """A spreadsheet's closing row of totals would pass for a reading."""
+    names = block.column(0)
+    for row in rows[-1:]:
+        if _SUMMARY.fullmatch(names[row]) and names.count(names[row]) == 1 < len(rows):
+            raise InputError(
+                f"{path}, line {block.lines[row]}: {names[row]!r} looks like a summary of the "
+                "rows above. Remove that row, or rename it if it is a reading."
+            )
 
 
 def _blocks(path: Path, file: TextIO, layout: Layout) -> Iterator[_Block]:

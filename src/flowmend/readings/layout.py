@@ -31,7 +31,7 @@ def find_layout(lines: Sequence[str]) -> Layout:
     for index, line in enumerate(lines):
         if index > last:
             break
-        if not line.strip():
+        if not line.strip() or (best.labels and not re.search("[xyuv]|point", line, re.I)):
             continue
         splits = {separator: _labels(line, separator) for separator in _SEPARATORS}
         separator = max(splits, key=lambda sep: _merit(splits[sep], sep))
