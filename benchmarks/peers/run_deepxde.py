@@ -26,7 +26,7 @@ class Settings(common.Problem):
 
 
 MODES = {
-    "known": Settings(hidden=(20,) * 3, physics=2.0, walls=2.0, grid=22),
+    "known": Settings(hidden=(20,) * 3, physics=4.0, walls=4.0, grid=24),
     "blind": Settings(hidden=(12,) * 4, physics=0.5, walls=0.0, grid=20, adam_steps=300),
 }
 
