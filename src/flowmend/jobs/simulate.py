@@ -51,16 +51,17 @@ def simulate(
     if not (0 <= noise < math.inf and seed >= 0):
         raise InputError(f"The noise is {noise} and the seed is {seed}. Give each as 0 or more.")
     chosen = None if sensors is None else Places(_sensors(problem, sensors, seed))
-    timed = problem.settings.timed
-    (chosen or Places.grid(problem, timed)).check_size(problem.settings.snapshots if timed else 1)
 
     # Sparse solves gain nothing from threads, and lose much when they share the cores.
-    with threadpool_limits(1), Console(stderr=True).status("") as status:
-        states, stepper = problem.solve(status.update)
-        places = chosen or Places.grid(problem, stepper is not None)
-        places.check_size(len(states))
-        times = None if stepper is None else np.round(np.arange(len(states)) * problem.interval, 12)
-        period = stepper.period if stepper else None
+    with threadpool_limits(1), Console(stderr=True).status("Meshing") as status:
+        steady = problem.lasting(status.update)
+        places = chosen or Places.grid(problem, timed=steady is None)
+        if steady is None:
+            places.check_size(problem.settings.snapshots)
+            states, period = problem.series(status.update)
+            times = np.round(np.arange(len(states)) * problem.interval, 12)
+        else:
+            states, period, times = steady[None], None, None
         simulation = Simulation(problem, states, times, period, places, noise, seed)
         status.update("Writing")
         for path, write in zip(paths, writers, strict=True):
@@ -92,6 +93,6 @@ def _scattered(problem: Problem, count: int, seed: int) -> np.ndarray:
     random = np.random.default_rng([seed, 1])  # a stream apart from the noise's
     xy = np.empty((0, 2))
     while len(xy) < count:
-        drawn = random.uniform(*np.reshape(problem.window.bounds, (2, 2)), size=(100_000, 2))
+        drawn = random.uniform(problem.window.bounds[:2], problem.window.bounds[2:], (100_000, 2))
         xy = np.vstack([xy, drawn[problem.domain.contains(drawn)]])
     return xy[:count]

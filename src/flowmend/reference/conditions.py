@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse as sp
 import shapely
-import skfem
 
 from flowmend.case import Boundary
 from flowmend.errors import InputError
-from flowmend.reference.space import Space, tabulate
+from flowmend.reference.space import Space
 
 # Two directions count as two where they differ by more than 35 degrees.
 _DISTINCT = np.tan(np.radians(35 / 2)) ** 2
@@ -24,24 +23,31 @@ class Edge:
         mesh, velocity = space.mesh, space.velocity_basis
         facets = mesh.boundary_facets()
         self.nodes = np.column_stack([*mesh.facets[:, facets], velocity.facet_dofs[0, facets]])
-        start, end, self.middle = space.nodes[self.nodes.T]
+        start, end, self.middle = places = space.nodes[self.nodes.T]
+        self._places = shapely.points(places)
         self.length = np.linalg.norm(end - start, axis=1)
-        basis = skfem.FacetBasis(mesh, velocity.elem, facets=facets, intorder=4)
-        self.points = np.asarray(basis.global_coordinates()).transpose(1, 2, 0)
-        self.normals = np.asarray(basis.normals).transpose(1, 2, 0)
-        self.normal = self.normals[:, 1]  # outward, at the middle one of three Gauss points
-        self.value = tabulate(basis, np.asarray)
-        self.test = self.value.T @ sp.diags_array(basis.dx.ravel())
+        # Gauss's rule by hand: scikit-fem's fails on curved triangles far from the origin.
+        s, weights = np.polynomial.legendre.leggauss(3)
+        shapes = np.column_stack([s * (s - 1) / 2, s * (s + 1) / 2, 1 - s**2])
+        self.points = np.einsum("qk,kfi->fqi", shapes, places)
+        tangents = np.einsum("kq,kfi->fqi", [s - 0.5, s + 0.5, -2 * s], places)
+        stretch = np.linalg.norm(tangents, axis=2)
+        normals = tangents[..., ::-1] * [1, -1] / stretch[..., None]
+        inside = mesh.p[:, mesh.t[:, mesh.f2t[0, facets]]].mean(axis=1).T
+        outward = np.sign(((start - inside) * normals[:, 1]).sum(axis=1))
+        self.normals = outward[:, None, None] * normals
+        self.normal = self.normals[:, 1]  # at the middle
+        own = sp.eye_array(space.count, format="csr")[self.nodes.ravel()]
+        self.value = sp.kron(sp.eye_array(len(facets)), shapes) @ own
+        self.test = self.value.T @ sp.diags_array((stretch * weights).ravel())
         bulge = ((self.middle - (start + end) / 2) * self.normal).sum(axis=1)
         self.curvature = 8 * bulge / self.length**2
-        # A path follows a disc by chords, so a curved facet is only near it.
-        curved = np.abs(bulge) > 1e-6 * self.length
-        self._reach = np.where(curved, 0.25, 1e-3) * self.length
 
     def along(self, path: np.ndarray) -> np.ndarray:
-        """Which facets lie on the polyline."""
-        distance = shapely.distance(shapely.LineString(path), shapely.points(self.middle))
-        return distance < self._reach
+        """Which facets lie on the polyline, which follows a disc by chords of its own."""
+        start, end, middle = shapely.distance(shapely.LineString(path), self._places) / self.length
+        curved = np.abs(self.curvature) * self.length > 1e-5
+        return (middle < 0.25) & (curved | (np.maximum(start, end) < 0.02))
 
 
 class Conditions:

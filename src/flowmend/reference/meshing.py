@@ -1,5 +1,6 @@
 """Triangles for a domain: a graded tensor mesh for the cavity, and gmsh's for any other."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,9 +12,14 @@ import shapely
 import skfem
 
 from flowmend.case import Boundary, Domain
+from flowmend.case.domain import disc
 from flowmend.errors import RunError, needs_extra
 
 GMSH_LIBRARIES = "libglu1-mesa libgl1 libgomp1 libxcursor1 libxft2 libxinerama1"
+_FAILED = (
+    "the domain could not be meshed ({}). Look for a gap or a feature that is very thin "
+    "beside the rest, and close or widen it."
+)
 _GMSH = threading.Lock()  # gmsh has one state for the whole process
 
 
@@ -39,7 +45,7 @@ def gmsh_mesh(
     """Triangles with sides of about `size(x, y)`, curved where they meet a disc."""
     # Meshed about the origin at unit size, because gmsh's tolerances are absolute.
     origin, extent = domain.bounds.mean(axis=1), np.ptp(domain.bounds, axis=1).max()
-    ends = shapely.multipoints([end for b in boundaries for end in b.path[[0, -1]]])
+    ends = shapely.union_all([shapely.LineString(b.path).boundary for b in boundaries])
     with _gmsh() as gmsh:
         geo = gmsh.model.geo
         loops = []
@@ -69,27 +75,22 @@ def gmsh_mesh(
     nodes[tags] = origin + extent * coordinates.reshape(-1, 3)[:, :2]
     if not len(elements):
         raise RunError(_FAILED.format("no triangles came of it"))
+    _unfold(nodes, elements)
     used, numbered = np.unique(elements.T, return_inverse=True)
-    mesh = skfem.MeshTri2(np.ascontiguousarray(nodes[used].T), np.ascontiguousarray(numbered))
-    return _untangled(mesh)
+    return skfem.MeshTri2(np.ascontiguousarray(nodes[used].T), np.ascontiguousarray(numbered))
 
 
-_FAILED = (
-    "the domain could not be meshed ({}). Look for a gap or a feature that is very thin "
-    "beside the rest, and close or widen it."
-)
-
-
-def _untangled(mesh: skfem.MeshTri2) -> skfem.MeshTri2:
-    """The mesh, once no curved side is seen to fold its triangle over."""
-    stretch = mesh.mapping().detDF(skfem.ElementTriP2().doflocs.T)
-    if (stretch.min(axis=1) * stretch.max(axis=1) < 0).any():
-        raise RunError(_FAILED.format("a triangle beside a disc is folded over"))
-    return mesh
+def _unfold(nodes: np.ndarray, elements: np.ndarray) -> None:
+    """Straighten each triangle that its curved side folds over, as where a disc touches a wall."""
+    element = skfem.ElementTriP2()
+    slopes = [element.lbasis(element.doflocs.T, k)[1] for k in range(6)]
+    stretch = np.linalg.det(np.einsum("kjq,eki->eqij", slopes, nodes[elements]))
+    folded = elements[stretch.min(axis=1) * stretch.max(axis=1) <= 0]
+    nodes[folded[:, 3:]] = (nodes[folded[:, :3]] + nodes[folded[:, [1, 2, 0]]]) / 2
 
 
 def _outline(
-    ring: np.ndarray, discs: Sequence[Sequence[float]], ends: shapely.MultiPoint, tolerance: float
+    ring: np.ndarray, discs: Sequence[Sequence[float]], ends: shapely.Geometry, tolerance: float
 ) -> tuple[list[np.ndarray], list[np.ndarray | None]]:
     """A ring's corners, and for the curve that leaves each its centre, or None if it is straight.
 
@@ -98,24 +99,22 @@ def _outline(
     """
     line = shapely.snap(shapely.LineString(ring), ends, tolerance)
     vertices = shapely.get_coordinates(shapely.remove_repeated_points(line, tolerance))
-    is_end = shapely.dwithin(ends, shapely.points(vertices), tolerance)
-    on_disc = np.full(len(vertices) - 1, -1)
-    for index, (*centre, radius) in enumerate(discs):
-        off = np.abs(np.linalg.norm(vertices - centre, axis=1) / radius - 1)
-        middle = np.linalg.norm((vertices[1:] + vertices[:-1]) / 2 - centre, axis=1) / radius
-        on_disc[(off[1:] < 2e-3) & (off[:-1] < 2e-3) & (middle > 0.998) & (middle < 1)] = index
+    middles = shapely.points((vertices[1:] + vertices[:-1]) / 2)
+    on_disc = np.full(len(middles), -1)
+    for index, (x, y, radius) in enumerate(discs):
+        on_disc[shapely.dwithin(disc(x, y, radius).exterior, middles, tolerance)] = index
+    is_corner = shapely.dwithin(ends, shapely.points(vertices[:-1]), tolerance)
+    is_corner |= (on_disc < 0) | (on_disc != np.roll(on_disc, 1))
+    first = is_corner.argmax()
+    in_turn = np.roll(np.arange(len(middles)), -first)
+    chords_in_quarter = len(disc(0, 0, 1).exterior.coords) // 4
     corners: list[np.ndarray] = []
     centres: list[np.ndarray | None] = []
-    for k, index in enumerate(on_disc):
-        if index < 0:
-            corners.append(vertices[k])
-            centres.append(None)
-            continue
-        *centre, radius = discs[index]
-        goes_on = k > 0 and on_disc[k - 1] == index and not is_end[k]
-        if not goes_on or np.linalg.norm(vertices[k] - corners[-1]) > 1.41 * radius:
-            corners.append(vertices[k])
-            centres.append(np.array(centre))
+    for chords in np.split(in_turn, np.flatnonzero(is_corner)[1:] - first):
+        index = on_disc[chords[0]]
+        for part in np.array_split(chords, math.ceil(len(chords) / chords_in_quarter)):
+            corners.append(vertices[part[0]])
+            centres.append(None if index < 0 else np.array(discs[index][:2]))
     return corners, centres
 
 

@@ -121,12 +121,9 @@ class Problem:
         stepper.time = 0.0
         return stepper
 
-    def solve(self, tell: Tell = quiet) -> tuple[np.ndarray, Stepper | None]:
-        """The states, a row each, and the stepper that made them if the flow is unsteady."""
-        tell("Meshing")
+    def series(self, tell: Tell = quiet) -> tuple[np.ndarray, float | None]:
+        """The snapshots' states, a row each, and the period that the spin-up found."""
         count, size = self.settings.snapshots, self.equations.space.size
-        if not self.settings.timed and (state := self._lasting(tell)) is not None:
-            return state[None], None
         if count * size > _MAX_STORED:
             raise InputError(
                 f"{self.case.name}: {count:,} snapshots do not fit in 4 GB on this mesh. "
@@ -138,10 +135,12 @@ class Problem:
             tell(f"Snapshot {index + 1} of {count}")
             stepper.advance(self.interval)
             states[index] = stepper.state
-        return states, stepper
+        return states, stepper.period
 
-    def _lasting(self, tell: Tell) -> np.ndarray | None:
+    def lasting(self, tell: Tell = quiet) -> np.ndarray | None:
         """The steady state, if it was asked for or the flow would settle on it."""
+        if self.settings.timed:
+            return None
         if self.settings.steady or self.preset == "cavity":
             return self.steady(tell)
         equations = self.equations

@@ -63,5 +63,5 @@ def preset(name: str, reynolds: float, walls: bool) -> dict[str, Any]:
             "bottom": side,
             "cylinder": "wall",
         },
-        "simulate": {"window": [[1, 8], [-2, 2]], "grid": 112},
+        "simulate": {"steady": False, "window": [[1, 8], [-2, 2]], "grid": 112},
     }

@@ -85,7 +85,8 @@ def triangle_size(
 ) -> Callable[[float, float], float]:
     """The side of a triangle at (x, y): small where the flow varies fast, and growing smoothly."""
     largest = min(scales.width / 10, 3.5 * scales.layer(scales.width))
-    needs = [*_bodies(scales), *_walls(boundaries, scales), *_corners(domain, boundaries, largest)]
+    needs = [*_bodies(domain, scales), *_walls(boundaries, scales)]
+    needs += _corners(domain, boundaries, largest)
     needs += [_gaps(domain, ring, largest) for ring in domain.rings]
     places = np.concatenate([xy @ [1, 1j] for xy, _ in needs])
     sizes = np.concatenate([np.broadcast_to(size, len(xy)) for xy, size in needs])
@@ -109,9 +110,11 @@ def triangle_size(
 Need = tuple[np.ndarray, float | np.ndarray]  # places, and the size that they need
 
 
-def _bodies(scales: Scales) -> Iterator[Need]:
-    """The surface of each hole, and its wake."""
-    for body in scales.bodies:
+def _bodies(domain: Domain, scales: Scales) -> Iterator[Need]:
+    """The surface and the wake of each hole, be it clear of the outline or a bump on it."""
+    outline = domain.shape.exterior
+    bumps = [hole for hole in domain.holes.values() if hole.dwithin(outline, 1e-6 * scales.width)]
+    for body in scales.bodies + [bump for bump in bumps if diameter(bump) < 2 * scales.width]:
         width = diameter(body)
         size = min(width / 18, 0.7 * scales.layer(width))
         yield _walk(shapely.get_coordinates(body), 100)[0], 0.6 * size

@@ -9,6 +9,8 @@ import scipy.sparse as sp
 import shapely
 import skfem
 
+from flowmend.errors import InputError
+
 
 class Space:
     """Quadratic velocity and linear pressure on triangles, which may be curved.
@@ -26,13 +28,13 @@ class Space:
         self.size = int(2 * self.count + pressure.N)
         self.extent = float(np.ptp(self.nodes, axis=0).max())
 
-        self.value = tabulate(velocity, np.asarray)
-        self.dx = tabulate(velocity, lambda shape: shape.grad[0])
-        self.dy = tabulate(velocity, lambda shape: shape.grad[1])
+        self.value = _tabulate(velocity, np.asarray)
+        self.dx = _tabulate(velocity, lambda shape: shape.grad[0])
+        self.dy = _tabulate(velocity, lambda shape: shape.grad[1])
         weights = sp.diags_array(velocity.dx.ravel())
         self.test = (self.value.T @ weights).tocsr()
         self.stiffness = self.dx.T @ weights @ self.dx + self.dy.T @ weights @ self.dy
-        test_pressure = tabulate(pressure, np.asarray).T @ weights
+        test_pressure = _tabulate(pressure, np.asarray).T @ weights
         self.divergence = (test_pressure @ sp.hstack([self.dx, self.dy])).tocsr()
         self.areas: np.ndarray = test_pressure.sum(axis=1)
         self.mass = self.on_velocity(self.test @ self.value)
@@ -104,8 +106,10 @@ class Space:
         depth = np.minimum(local.min(axis=0), 1 - local.sum(axis=0))
         order = np.lexsort((-depth, places))
         found, best = np.unique(places[order], return_index=True)
-        if len(found) < len(xy):
-            raise ValueError("A place lies outside the mesh.")
+        outside = np.ones(len(xy), bool)
+        outside[found] = depth[order[best]] < -0.1
+        for x, y in xy[outside]:
+            raise InputError(f"The place ({x:g}, {y:g}) is not in the fluid. Move it there.")
         return cells[order[best]], local[:, order[best]]
 
     def _unbend(self, xy: np.ndarray, cells: np.ndarray, local: np.ndarray) -> np.ndarray:
@@ -120,7 +124,7 @@ class Space:
         return local
 
 
-def tabulate(basis: skfem.AbstractBasis, part: Callable[[Any], np.ndarray]) -> sp.csr_array:
+def _tabulate(basis: skfem.AbstractBasis, part: Callable[[Any], np.ndarray]) -> sp.csr_array:
     """The operator from coefficients to `part` of the function at the quadrature points."""
     entries = np.stack([part(shape) for (shape,) in basis.basis], axis=-1)
     columns = np.broadcast_to(basis.element_dofs.T[:, None], entries.shape)
