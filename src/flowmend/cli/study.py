@@ -1,0 +1,64 @@
+"""The arguments of `flowmend study`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+
+def study(
+    name: Annotated[str, Argument(help="noise, sparsity or wake.")],
+    out: Annotated[
+        Path, Option(help="A folder for results.csv and report.html. Runs in it are not repeated.")
+    ],
+    replicates: Annotated[int, Option(help="How often to repeat each setting.")] = 10,
+    steps: Annotated[
+        int | None, Option(help="Adam steps for dnn and pinn.", show_default="the full length")
+    ] = None,
+    blind: Annotated[
+        bool, Option("--blind", help="Add the cavity runs that are given no boundary.")
+    ] = False,
+    methods: Annotated[
+        list[str] | None, Option(help="Some of dnn,pinn,flowmend.", show_default="all")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option(
+            help="Noise levels in percent, or numbers of readings, as in 10,100.",
+            show_default="the paper's",
+        ),
+    ] = None,
+    data: Annotated[
+        Path | None, Option(help="A .mat file like Raissi's, in place of the simulated wake.")
+    ] = None,
+    workers: Annotated[
+        int | None, Option(help="Processes on this machine.", show_default="one a core")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(help="Run on this Dask scheduler, as in tcp://host:8786.")
+    ] = None,
+) -> None:
+    """Repeat a paper's experiment, with flowmend's own method beside the paper's."""
+    from flowmend.jobs.study import study as run
+
+    table = run(
+        name,
+        out,
+        replicates=replicates,
+        steps=steps,
+        blind=blind,
+        methods=_items(methods),
+        settings=_items(settings),
+        data=data,
+        workers=workers,
+        scheduler=scheduler,
+        progress=True,
+    )
+    typer.echo(f"{out / 'results.csv'} and report.html cover {len(table):,} runs.", err=True)
+
+
+def _items(lists: list[str] | None) -> list[Any]:
+    """The items of an option that has commas, or is repeated."""
+    items = [item.strip() for listed in lists or () for item in listed.split(",")]
+    return [int(item) if item.isdecimal() else item for item in items]
