@@ -50,7 +50,8 @@ def page(
     environment.filters["png"] = _png
     environment.filters["width"] = lambda figure: round(figure.get_figwidth() * _SCREEN_DPI)
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
-    return template.render(title=title, verdict=verdict, sections=sections, warning=warning)
+    html = template.render(title=title, verdict=verdict, sections=sections, warning=warning)
+    return html.encode(errors="replace").decode()  # a file's name need not be valid Unicode
 
 
 def _png(figure: "Figure") -> str:

@@ -1,0 +1,216 @@
+"""The report of a fit: the verdict, and the plots by which to check it."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import PurePath
+
+import numpy as np
+from matplotlib import rc_context, rcParamsDefault
+from matplotlib.axes import Axes
+
+from flowmend.flow.model import Flow
+from flowmend.flow.problem import Problem
+from flowmend.report import samples
+from flowmend.report.facts import quantity, summary_table
+from flowmend.report.maps import BARE, STYLE, Colours, Maps, labelled, panels
+from flowmend.report.page import Plot, Section, page
+from flowmend.report.samples import Raster
+from flowmend.units import Unit
+
+_FINE, _COARSE = 7000, 1200  # places for the fields, and for their standard deviations
+_BATCH = 1000  # places whose derivatives are held at once
+_FAINT = 0.01  # of a field's scale: a colour bar spans no less, so uniform flow looks uniform
+_NEAR = 0.03  # of the domain's size
+_BLUE = "#2563a8"
+
+
+def fit_report(flow: Flow, problem: Problem) -> str:
+    """The text of report.html."""
+    # The defaults keep out the user's own Matplotlib style, and the context gives it back after.
+    defaults = {key: value for key, value in rcParamsDefault.items() if key != "backend"}
+    with rc_context(defaults | STYLE):
+        report = _Report(flow, problem)
+        sections = [
+            report.comparison(),
+            report.fields(),
+            *([] if flow.steady else [report.history()]),
+            report.uncertainty(),
+            report.residuals(),
+            Section("Summary", [summary_table(flow)]),
+        ]
+        title, summary = f"Flow fitted to {PurePath(problem.readings.name).name}", flow.summary
+        return page(title, summary["verdict"], sections, warning=not summary["equations"]["hold"])
+
+
+class _Report:
+    """The sections, which share one instant and one evaluation of the flow."""
+
+    def __init__(self, flow: Flow, problem: Problem) -> None:
+        self.flow, self.maps = flow, Maps(flow.domain, flow.units)
+        self.measured = samples.measured(flow, problem)
+        self.instant = samples.middle_instant(next(iter(self.measured.values())))
+        self.shots = {n: samples.snapshot(s, self.instant) for n, s in self.measured.items()}
+        self.raster = Raster.over(flow.domain, self.maps.shape, _FINE)
+        places = self.raster.places
+        self.values = flow.at(places, self.instant, std=False)
+        parts = [
+            flow.balance(places[i : i + _BATCH], self.instant)
+            for i in range(0, len(places), _BATCH)
+        ]
+        self.values |= {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def comparison(self) -> Section:
+        drawings = []
+        for name, (sample, edges) in self.shots.items():
+            # As many values of the readings as of the fit, so that the scale serves both.
+            both = [np.percentile(v, range(101)) for v in (sample.values, self.values[name])]
+            colours = self._colours(name, np.concatenate(both))
+            drawings += [
+                self.maps.readings(f"Readings of {name}", sample, edges, colours),
+                self.maps.field(f"Fitted {name}", self.raster, self.values[name], colours),
+            ]
+        caption = "Each pair has one colour scale. A pointed end means that values go beyond it."
+        if not self.flow.steady:
+            time = self._unit("t")
+            caption += f" All maps show t = {quantity(self.instant, time, 8)}."
+            if wait := max(np.abs(s.times - self.instant).max() for s, _ in self.shots.values()):
+                caption += f" The readings were taken within {quantity(wait, time, 2)} of it."
+        elif any(len(self.shots[name][0]) < len(s) for name, s in self.measured.items()):
+            caption += " Only a sample of the readings is drawn."
+        if self.maps.stretched:
+            caption += " The domain is long and thin, so x and y are not to one scale."
+        return Section("Readings and fit", [Plot(self.maps.figure(drawings), caption)])
+
+    def fields(self) -> Section:
+        scales, field = self.flow.scales, partial(self.maps.field, raster=self.raster)
+        u, v, p, vorticity = (self.values[name] for name in ("u", "v", "p", "vorticity"))
+        speed, rate = np.hypot(u, v), scales.speed / scales.length
+        speeds = Colours.sizes(self._unit("u"), speed, scales.speed)
+        spins = Colours.signed(self._rate(), vorticity, 10 * _FAINT * rate)
+        pressure = "Pressure" if self.flow.summary["pressure"]["density"] else "Pressure / density"
+        drawings = [
+            field(
+                "Speed and streamlines",
+                values=speed,
+                colours=replace(speeds, palette="viridis"),
+                velocity=(u, v),
+            ),
+            field("Vorticity", values=vorticity, colours=spins),
+            field(pressure, values=p, colours=self._colours("p", p)),
+        ]
+        caption = "Positive vorticity turns anticlockwise."
+        return Section("The flow", [Plot(self.maps.figure(drawings), caption)])
+
+    def history(self) -> Section:
+        probe = samples.liveliest(self.flow, next(iter(self.measured.values())))
+        ends = [end(s.times) for s in self.measured.values() for end in (np.min, np.max)]
+        times = np.linspace(min(ends), max(ends), 1500)
+        values = self.flow.at(np.tile(probe, (len(times), 1)), times)
+        radius, time = _NEAR * self.flow.scales.length, self._unit("t")
+        near = {name: samples.around(s, probe, radius) for name, s in self.measured.items()}
+
+        def trace(name: str, axes: Axes) -> None:
+            t, factor = times / time.factor, self._unit(name).factor
+            fitted, band = values[name] / factor, 2 * values[f"{name}_std"] / factor
+            axes.fill_between(t, fitted - band, fitted + band, color=_BLUE, alpha=0.25, linewidth=0)
+            axes.plot(t, fitted, color=_BLUE, linewidth=1.2)
+            if sample := near.get(name):
+                axes.plot(sample.times / time.factor, sample.values / factor, "k.", markersize=3)
+            axes.axvline(self.instant / time.factor, color="0.4", linestyle=":", linewidth=1)
+            axes.set_xlim(t[0], t[-1])
+            axes.set(xlabel=labelled("t", time), ylabel=labelled(name, self._unit(name)))
+
+        x, y = (quantity(at, self._unit(axis), 4) for axis, at in zip("xy", probe, strict=True))
+        apart = any((sample.places != probe).any() for sample in near.values())
+        where = f"within {quantity(radius, self._unit('x'), 2)}" if apart else "there"
+        caption = (
+            f"The fit at x = {x}, y = {y}, with a band of two standard deviations. The dots are "
+            f"readings taken {where}, and the dotted line is the instant of the maps."
+        )
+        figure = panels([partial(trace, name) for name in "uvp"], 1, 0.13, right=0.3)
+        return Section("In time", [Plot(figure, caption)])
+
+    def uncertainty(self) -> Section:
+        raster = Raster.over(self.flow.domain, self.maps.shape, _COARSE)
+        values = self.flow.at(raster.places, self.instant)
+        drawings = []
+        for title, name, std in (
+            ("Standard deviation of velocity", "u", np.hypot(values["u_std"], values["v_std"])),
+            ("Standard deviation of pressure", "p", values["p_std"]),
+        ):
+            colours = Colours.sizes(self._unit(name), std, self._trace_of(name))
+            drawings.append(self.maps.field(title, raster, std, colours))
+        caption = (
+            "How far the true field may lie from the fit, without sensor noise. For velocity, "
+            "those of u and v are added in quadrature."
+        )
+        return Section("Uncertainty", [Plot(self.maps.figure(drawings), caption)])
+
+    def residuals(self) -> Section:
+        drawings = []
+        for name, (sample, edges) in self.shots.items():
+            misses = replace(sample, values=self._misses(name, sample))
+            colours = Colours.signed(self._unit(name), misses.values, self._noise(name))
+            drawings.append(
+                self.maps.readings(f"Readings minus fit, {name}", misses, edges, colours)
+            )
+        scales, residual = self.flow.scales, self.values["residual"]
+        speed = self._unit("u")
+        unit = Unit(f"{speed.symbol} per s", speed.factor) if speed.symbol else BARE
+        if speed.symbol.endswith("/s"):
+            unit = replace(unit, symbol=f"{speed.symbol}²")
+        colours = Colours.sizes(unit, residual, _FAINT * scales.speed**2 / scales.length)
+        drawings.append(
+            self.maps.field("Residual of the equations", self.raster, residual, colours)
+        )
+        histograms = [partial(self._histogram, name) for name in self.measured]
+        return Section(
+            "Residuals",
+            [
+                Plot(
+                    self.maps.figure(drawings),
+                    "Readings minus fit should look like noise: a patch of one colour is flow that "
+                    "the fit misses. The equations' residual is the acceleration that pressure "
+                    "and friction leave unexplained.",
+                ),
+                Plot(
+                    panels(histograms, 3, 0.6, right=0.3),
+                    "The curve is Gaussian noise of the level that the fit found. Bars at the very "
+                    "ends hold all that lies beyond, and mean outliers.",
+                ),
+            ],
+        )
+
+    def _histogram(self, name: str, axes: Axes) -> None:
+        unit = self._unit(name)
+        misses = self._misses(name, self.measured[name].thinned()) / unit.factor
+        noise = self._noise(name) / unit.factor
+        end = max(4.5 * noise, np.percentile(np.abs(misses), 95))
+        bins = int(np.clip(np.sqrt(len(misses)), 9, 41)) | 1
+        counts, edges = np.histogram(np.clip(misses, -end, end), bins, (-end, end))
+        axes.stairs(100 * counts / len(misses), edges, fill=True, color=_BLUE, alpha=0.45)
+        x = np.linspace(-4.5, 4.5, 91)
+        share = np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi) * (edges[1] - edges[0]) / noise
+        axes.plot(x * noise, 100 * share, color="black", linewidth=1)
+        axes.set_title(f"{name}, against noise of {quantity(self._noise(name), unit, 2)}")
+        axes.set(xlabel=labelled("reading minus fit", unit), ylabel="% of readings")
+
+    def _misses(self, name: str, sample: samples.Sample) -> np.ndarray:
+        return sample.values - self.flow.at(sample.places, sample.times, std=False)[name]
+
+    def _colours(self, name: str, values: np.ndarray) -> Colours:
+        least = _FAINT * self.flow.scales.unit(name)
+        return Colours.spanning(self._unit(name), values, least)
+
+    def _noise(self, name: str) -> float:
+        return max(self.flow.summary["noise"][name], self._trace_of(name))
+
+    def _trace_of(self, name: str) -> float:
+        """An amount of a field too small to matter, which keeps a scale from being empty."""
+        return 1e-12 * self.flow.scales.unit(name)
+
+    def _rate(self) -> Unit:
+        return Unit("1/s", 1.0) if self.flow.units else BARE
+
+    def _unit(self, name: str) -> Unit:
+        return self.flow.units.get(name, BARE)
