@@ -12,7 +12,11 @@ Objective = Callable[[Any], tuple[jax.Array, Any]]  # from unknowns to the loss 
 Watcher = Callable[[int, float], None]  # told the steps taken and the loss
 BLOCK = 100  # steps in one compiled loop, over which the loss is averaged
 _PATIENCE = 10  # blocks without a new best loss, after which the rate halves
-_COMPILER = {"xla_cpu_prefer_vector_width": 512}
+# Wide vectors, and an order of work that reuses what is still in the cache.
+_COMPILER: dict[str, Any] = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_enable_concurrency_optimized_scheduler": False,
+}
 
 
 def adam(
