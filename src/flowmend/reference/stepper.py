@@ -66,19 +66,28 @@ class Stepper:
 
     def _choose_step(self, left: float, rise: float) -> None:
         """Keep the step, and so the factors, while it is stable, not wasteful and fits `left`."""
-        space = self.equations.space
-        flow = np.abs(self.state) + rise * np.abs(self.equations.creeping)
-        velocity = np.copysign(space.velocity(flow), space.velocity(self.state))
-        velocity = velocity[:, space.velocity_basis.element_dofs[3:]]  # amid each triangle's sides
-        crossings = np.abs(np.einsum("kie,ine->kne", self._slopes, velocity)).max(axis=0)
-        worst = max((crossings * np.hypot(*velocity)).max() ** 2, 1e-300)
-        stable = _STABLE * (self.equations.viscosity / worst) ** (1 / 3)
+        stable = self._stable_step(rise)
         limit = min(stable, self.longest)
         steps = left / self.dt
         fits = steps > 0.5 and abs(steps - round(steps)) < 1e-6
         wanted = left / math.ceil(left / min(0.9 * stable, self.longest) - 1e-9)
         if not (fits and 0.7 * wanted < self.dt <= limit * (1 + 1e-9)):
             self.dt, self._before = wanted, None
+
+    def _stable_step(self, rise: float) -> float:
+        """The longest step in which viscosity damps every ripple that extrapolation raises.
+
+        `rise` is how much the inflow is about to change.
+        """
+        space, viscosity = self.equations.space, self.equations.viscosity
+        now = space.velocity(self.state)
+        velocity = now + np.copysign(rise * space.velocity(self.equations.creeping), now)
+        velocity = velocity[:, space.velocity_basis.element_dofs[3:]]  # amid each triangle's sides
+        crossings = np.abs(np.einsum("kie,ine->kne", self._slopes, velocity)).max(axis=0)
+        speed = np.hypot(*velocity)
+        finest = np.cbrt((crossings * speed) ** 2 / viscosity) / _STABLE
+        any_size = speed**2 / viscosity  # this rate is safe however small the triangle is
+        return 1 / max(np.minimum(finest, any_size).max(), 1e-300)
 
     def _step(self, inflow: float) -> None:
         equations, state = self.equations, self.state
