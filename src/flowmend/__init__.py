@@ -6,12 +6,37 @@ from typing import TYPE_CHECKING, Any
 from flowmend.errors import FlowmendError, InputError, RunError
 
 if TYPE_CHECKING:
-    pass
+    from flowmend.flow.model import Flow
+    from flowmend.flow.modelfile import load
+    from flowmend.jobs.demo import demo
+    from flowmend.jobs.fit import fit
+    from flowmend.jobs.predict import predict
+    from flowmend.jobs.simulate import simulate
+    from flowmend.jobs.study import study
 
 # Each name is imported on first use: start-up is a large share of a one-second fit.
-_HOMES: dict[str, str] = {}
+_HOMES = {
+    "Flow": "flow.model",
+    "demo": "jobs.demo",
+    "fit": "jobs.fit",
+    "load": "flow.modelfile",
+    "predict": "jobs.predict",
+    "simulate": "jobs.simulate",
+    "study": "jobs.study",
+}
 
-__all__ = ["FlowmendError", "InputError", "RunError"]
+__all__ = [
+    "Flow",
+    "FlowmendError",
+    "InputError",
+    "RunError",
+    "demo",
+    "fit",
+    "load",
+    "predict",
+    "simulate",
+    "study",
+]
 
 
 def __getattr__(name: str) -> Any:

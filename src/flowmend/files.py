@@ -22,10 +22,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
             os.fsync(written.fileno())
         draft.replace(target)
     except OSError as error:
-        raise InputError(
-            f"{target}: cannot be written ({error.strerror or error}). "
-            "Choose another place, or make room there."
-        ) from error
+        raise _unwritable(target, error) from error
     finally:
         with suppress(OSError):
             draft.unlink()
@@ -34,3 +31,19 @@ def replacing(path: PathLike) -> Iterator[Path]:
 def write_text(path: PathLike, text: str) -> None:
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def make_folder(path: PathLike) -> Path:
+    """Make an output folder, so that a wrong path is refused before the work and not after."""
+    try:
+        Path(path).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise _unwritable(path, error) from error
+    return Path(path)
+
+
+def _unwritable(path: PathLike, error: OSError) -> InputError:
+    return InputError(
+        f"{path}: cannot be written ({error.strerror or error}). "
+        "Choose another place, or make room there."
+    )

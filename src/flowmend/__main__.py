@@ -1,0 +1,3 @@
+from flowmend.cli import main
+
+main()

@@ -1,0 +1,30 @@
+"""The `flowmend` command. Each module here handles one command's arguments and nothing else."""
+
+import sys
+
+import typer
+
+from flowmend.cli.demo import demo
+from flowmend.cli.fit import fit
+from flowmend.cli.predict import predict
+from flowmend.cli.simulate import simulate
+from flowmend.cli.study import study
+from flowmend.errors import FlowmendError
+
+app = typer.Typer(
+    help="Physics-informed virtual sensors for flows.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (demo, fit, predict, simulate, study):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except FlowmendError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)

@@ -1,0 +1,49 @@
+"""The arguments of `flowmend fit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+
+def fit(
+    source: Annotated[list[str], Argument(help="A case file (.toml), or files of readings.")],
+    out: Annotated[
+        Path, Option(help="The folder for model.flowmend, summary.json and report.html.")
+    ],
+    viscosity: Annotated[
+        str | None,
+        Option(help='Kinematic: a number, a quantity such as "1.0 cSt", or auto (the default).'),
+    ] = None,
+    density: Annotated[
+        str | None, Option(help='A number, or a quantity such as "998 kg/m^3".')
+    ] = None,
+    effort: Annotated[str | None, Option(help="quick, normal (the default) or thorough.")] = None,
+    seed: Annotated[int | None, Option(help="Chooses the readings that are held out.")] = None,
+    recipe: Annotated[
+        str | None, Option(help="A paper's method instead: a-pinn, a-dnn, b-pinn or b-dnn.")
+    ] = None,
+    steps: Annotated[
+        int | None, Option(help="The recipe's number of Adam steps, if not the paper's.")
+    ] = None,
+    report: Annotated[bool, Option(help="Write report.html.")] = True,
+    device: Annotated[str, Option(help="cpu or gpu.")] = "cpu",
+) -> None:
+    """Recover velocity, pressure and viscosity from readings."""
+    from flowmend.jobs.fit import fit as run
+
+    flow = run(
+        source[0] if len(source) == 1 else source,
+        out,
+        viscosity=viscosity,
+        density=density,
+        effort=effort,
+        seed=seed,
+        recipe=recipe,
+        steps=steps,
+        report=report,
+        device=device,
+        progress=True,
+    )
+    typer.echo("\n".join(flow.summary["verdict"]))

@@ -1,0 +1,70 @@
+"""From a problem to a fitted flow."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from flowmend.errors import RunError
+from flowmend.flow.edges import Edges
+from flowmend.flow.frames import sound_frames
+from flowmend.flow.model import Flow
+from flowmend.flow.observations import Observations
+from flowmend.flow.problem import Problem
+from flowmend.flow.reach import Reach, spells_of
+from flowmend.flow.summary import Findings, summarise
+from flowmend.flow.training import EFFORTS, Progress, train
+from flowmend.flow.uncertainty import network_of, sample_places, viscosity_std
+from flowmend.solve.device import Device
+
+if TYPE_CHECKING:
+    from flowmend.flow.recipes.presets import Recipe
+
+
+def fit_flow(
+    problem: Problem, device: Device, progress: Progress, recipe: "Recipe | None" = None
+) -> Flow:
+    try:
+        if recipe:
+            from flowmend.flow.recipes.fitting import fit_recipe
+
+            return fit_recipe(problem, recipe, device, progress)
+        with np.errstate(over="raise", invalid="raise"):
+            return _fit(problem, device, progress)
+    except (FloatingPointError, np.linalg.LinAlgError) as error:
+        raise RunError(
+            f"{problem.readings.name}: the fit diverged ({error}), and nothing was saved. Check "
+            "the units of the readings, the viscosity and the boundary values."
+        ) from error
+
+
+def _fit(problem: Problem, device: Device, progress: Progress) -> Flow:
+    case, scales = problem.case, problem.scales
+    random = np.random.default_rng(case.seed)
+    observations = Observations.gather(problem.columns, scales)
+    sound = sound_frames(observations)
+    set_aside = observations.times[~sound] * scales.length / scales.speed + scales.start
+    if not sound.all():
+        observations = observations.at_times(sound)
+    edges = Edges(problem.domain.rings, problem.boundaries, scales)
+    viscosity = case.viscosity / scales.viscosity if case.viscosity else None
+    trained = train(observations, edges, viscosity, EFFORTS[case.effort], random, device, progress)
+
+    progress(0.95, "Working out the error bars")
+    state, times = trained.state, observations.times
+    network = network_of(state, trained.shortfall, random)
+    # Learned modes are taken as exact, so the error bars do not know where in time they are guessed.
+    spells = spells_of(times) if trained.learned_modes else np.array([[0, times[-1]]])
+    reach = Reach.of(network, sample_places(state, 100, random), spells)
+    findings = Findings(
+        viscosity=state.viscosity,
+        viscosity_std=viscosity_std(state) if viscosity is None else 0.0,
+        noise=dict(zip(state.misfits, np.sqrt(state.variances), strict=True)),
+        held_out=trained.held_out,
+        imbalance=state.imbalance,
+        conserves_mass=state.layer.curl,
+        rows=int(observations.rows.sum()),
+        frames_set_aside=set_aside.tolist(),
+        network={"units": len(state.layer), "modes": len(network.timeline)},
+    )
+    summary = summarise(problem, findings)
+    return Flow(network, scales, reach, problem.domain, problem.units, state.viscosity, summary)

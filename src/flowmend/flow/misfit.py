@@ -1,0 +1,100 @@
+"""How far the network is from one column of readings."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from flowmend.flow.observations import Column
+from flowmend.flow.unknowns import Unknowns
+from flowmend.solve.device import Device
+from flowmend.solve.gauss_newton import Squares
+
+
+class Moments:
+    """All that a fit needs of a column's readings at each place, given the modes in time."""
+
+    def __init__(self, column: Column, modes: np.ndarray) -> None:
+        count = modes.shape[1]
+        pairs = (modes[:, :, None] * modes[:, None, :]).reshape(len(modes), -1)
+        self.gram = (column.counts @ pairs).reshape(-1, count, count)
+        self.load = column.sums @ modes  # (places, modes)
+        self.squares = column.squares.sum(axis=1)
+        self.samples = column.samples.sum(axis=1)
+
+    def times(self, fields: np.ndarray) -> np.ndarray:
+        return np.einsum("pkl,pl->pk", self.gram, fields)
+
+
+class Misfit:
+    """The sum of squares of a column, over the places in `used`."""
+
+    def __init__(
+        self,
+        head: int,
+        moments: Moments,
+        features: np.ndarray,
+        used: np.ndarray,
+        unknowns: Unknowns,
+        device: Device,
+    ) -> None:
+        self.moments, self.used = moments, used
+        self._head = head
+        self._features, self._unknowns, self._device = features, unknowns, device
+
+    def errors(self, weights: np.ndarray) -> np.ndarray:
+        """The sum of squared errors at every place, used or not."""
+        fields, moments = self._fields(weights), self.moments
+        cross = np.einsum("pk,pk->p", fields, moments.times(fields) - 2 * moments.load)
+        return np.maximum(moments.squares + cross, 0)
+
+    def excess(self, weights: np.ndarray) -> np.ndarray:
+        """Fit minus readings at the used places, summed against each mode: (places, modes)."""
+        return (self.moments.times(self._fields(weights)) - self.moments.load) * self.used[:, None]
+
+    def unused_pattern(self, weights: np.ndarray) -> tuple[float, int]:
+        """At the unused places, the squared error that the modes could carry, and its dimension."""
+        sizes, directions = np.linalg.eigh(self.moments.gram[~self.used])
+        left = (self.moments.times(self._fields(weights)) - self.moments.load)[~self.used]
+        seen = sizes > 1e-6 * sizes[:, -1:]
+        along = np.einsum("pkl,pk->pl", directions, left)
+        return float(np.sum(along[seen] ** 2 / sizes[seen])), int(seen.sum())
+
+    def squares(self, weights: np.ndarray) -> Squares:
+        def times(step: np.ndarray) -> np.ndarray:
+            fields = self._fields(self._unknowns.weights_of(step))
+            return self._gathered(self.moments.times(fields) * self.used[:, None])
+
+        return Squares(self._gathered(self.excess(weights)), times, self.blocks)
+
+    def draw(self, random: np.random.Generator) -> np.ndarray:
+        """The gradient that unit noise on the readings would cause."""
+        sizes, directions = np.linalg.eigh(self.moments.gram)
+        noise = np.sqrt(np.maximum(sizes, 0)) * random.standard_normal(sizes.shape)
+        return self._gathered(np.einsum("pkl,pl->pk", directions, noise) * self.used[:, None])
+
+    def _fields(self, weights: np.ndarray) -> np.ndarray:
+        return (weights[self._head] @ self._features).T
+
+    def _gathered(self, at_places: np.ndarray) -> np.ndarray:
+        weights = np.zeros(self._unknowns.shape)
+        weights[self._head] = at_places.T @ self._features.T
+        return self._unknowns.vector_of(weights)
+
+    @cached_property
+    def blocks(self) -> Sequence[np.ndarray]:
+        unknowns, features = self._unknowns, self._features
+        gram = self.moments.gram * self.used[:, None, None]
+        if not unknowns.whole:
+            gram = np.einsum("pkk->p", gram)[:, None, None] / unknowns.modes
+        modes, units = gram.shape[1], unknowns.units
+        matrix = np.zeros((len(unknowns.blocks[0]),) * 2)
+        start = (self._head - unknowns.eliminates_pressure) * modes * units
+        parts = [slice(start + k * units, start + (k + 1) * units) for k in range(modes)]
+        for k, rows in enumerate(parts):
+            matrix[rows, rows] = self._device.gram(features * np.sqrt(gram[:, k, k]))
+            for j, columns in enumerate(parts[:k]):
+                matrix[rows, columns] = matrix[columns, rows] = (
+                    features * gram[:, k, j] @ features.T
+                )
+        return [matrix] if unknowns.whole else [*[matrix] * unknowns.modes, np.zeros((1, 1))]

@@ -1,0 +1,144 @@
+"""A fitted flow, in the user's own units."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import shapely
+
+from flowmend.case import Domain
+from flowmend.errors import InputError
+from flowmend.files import PathLike
+from flowmend.flow import equations
+from flowmend.flow.layer import FIELDS
+from flowmend.flow.network import Network
+from flowmend.flow.reach import Reach
+from flowmend.flow.scales import Scales
+from flowmend.readings import read_points
+from flowmend.units import Unit
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from flowmend.flow.recipes.deep import DeepNetwork
+
+_BATCH = 250_000  # points at a time
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Flow:
+    """Velocity and pressure at any place and time, with their standard deviations."""
+
+    network: "Network | DeepNetwork"
+    scales: Scales
+    reach: Reach
+    domain: Domain
+    units: dict[str, Unit]  # of the coordinates and the fields, where known
+    fitted_viscosity: float  # dimensionless: what the equations used, identified or not
+    summary: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return f"<Flow: {' '.join(self.summary['verdict'])}>"
+
+    @property
+    def steady(self) -> bool:
+        return self.reach.spells[-1][1] == 0
+
+    @property
+    def viscosity(self) -> float | None:
+        """The kinematic viscosity in SI, or None where the readings cannot tell it."""
+        return self.summary["viscosity"]["value"]
+
+    def predict(self, points: Any, *, std: bool = True) -> "pd.DataFrame":
+        """The points' table with u, v, p and, unless `std` is false, u_std, v_std, p_std added.
+
+        `points` is a file, a DataFrame, named arrays, or an array of rows (x, y) or (x, y, t).
+        """
+        given = read_points(points)
+        if not self.steady and "t" not in given.columns:
+            raise InputError(f"{given.name}: has no column t, and the flow is unsteady. Add one.")
+        xy = np.column_stack([given.columns["x"], given.columns["y"]])
+        if "x" not in given.units:
+            self._refuse_unit_left_out(xy, given.name)
+        added = {}
+        for name, values in self.at(xy, given.columns.get("t"), std=std).items():
+            unit = self.units.get(name[0])
+            added[f"{name} [{unit.symbol}]" if unit else name] = values / (
+                unit.factor if unit else 1
+            )
+        # A column of the user's that has one of these names stays, under another.
+        table = given.table.rename(columns={name: f"given {name}" for name in added})
+        return table.assign(**added)
+
+    def at(self, xy: np.ndarray, t: Any = None, *, std: bool = True) -> dict[str, np.ndarray]:
+        """The same as arrays in SI, for (n, 2) places and their times."""
+        times = np.broadcast_to(0.0 if self.steady else self.scales.time(np.asarray(t)), len(xy))
+        names = [*FIELDS, *(f"{name}_std" for name in FIELDS if std)]
+        result = {name: np.full(len(xy), np.nan) for name in names}
+        wanted = np.flatnonzero(np.isfinite(xy[:, 0] + xy[:, 1] + times))
+        if self.domain.holes:
+            wanted = wanted[~self.domain.solid(xy[wanted])]
+        for start in range(0, len(wanted), _BATCH):
+            rows = wanted[start : start + _BATCH]
+            for name, values in self._values(self.scales.place(xy[rows]), times[rows], std).items():
+                result[name][rows] = values * self.scales.unit(name[0]) + self.scales.offset(name)
+        return result
+
+    def balance(self, xy: np.ndarray, t: float = 0.0) -> dict[str, np.ndarray]:
+        """In SI, at a few thousand places: the vorticity, and the size of the acceleration that
+        the momentum equations leave unexplained."""
+        scales = self.scales
+        time = 0.0 if self.steady else float(scales.time(np.asarray(t)))
+        f = self.network.derivatives(scales.place(xy), time)
+        residual = np.hypot(*equations.momentum(f, self.fitted_viscosity))
+        return {
+            "vorticity": (f("v", "x") - f("u", "y")) * scales.speed / scales.length,
+            "residual": residual * scales.speed**2 / scales.length,
+        }
+
+    def save(self, path: PathLike) -> None:
+        from flowmend.flow.modelfile import save
+
+        save(self, path)
+
+    def _values(self, places: np.ndarray, times: np.ndarray, std: bool) -> dict[str, np.ndarray]:
+        network, reach = self.network, self.reach
+        near, when = self._nearest(places), np.clip(times, 0, reach.spells[-1][1])
+        values = network.fields(near, when)
+        distances = np.hypot(*(places - near).T)
+        # Outside, go on along the slope at the edge, and level off as that slope loses meaning.
+        if len(out := np.flatnonzero((distances > 0) | (times != when))):
+            step, wait = min(reach.distance / 2, 0.1), reach.duration / 2
+            shrink = step * np.tanh(distances[out] / step) / np.maximum(distances[out], 1e-300)
+            mirrored = network.fields(
+                self._nearest(near[out] - (places - near)[out] * shrink[:, None]),
+                when[out] - wait * np.tanh((times - when)[out] / wait),
+            )
+            for name, inside in mirrored.items():
+                values[name][out] += values[name][out] - inside
+        if std:
+            for name, variance in network.variances(near, when).items():
+                variance = np.maximum(variance, 0) + reach.variance(name, distances, times)
+                values[f"{name}_std"] = np.sqrt(variance)
+        return values
+
+    def _nearest(self, places: np.ndarray) -> np.ndarray:
+        """The nearest place in the fluid to each."""
+        region = self.scales.region(self.domain)
+        if region.equals(region.envelope):
+            return np.clip(places, region.bounds[:2], region.bounds[2:])
+        nearest, outside = places.copy(), ~shapely.intersects_xy(region, places)
+        lines = shapely.shortest_line(region, shapely.points(places[outside]))
+        nearest[outside] = shapely.get_coordinates(lines)[::2]
+        return nearest
+
+    def _refuse_unit_left_out(self, xy: np.ndarray, name: str) -> None:
+        unit = self.units.get("x")
+        if unit and unit.factor != 1:
+            as_si, as_read = (self.domain.contains(xy[:10_000] * f).sum() for f in (1, unit.factor))
+            if as_read > 2 * as_si and as_si < len(xy[:10_000]) / 2:
+                raise InputError(
+                    f"{name}: x and y have no unit, so they are metres, which puts them outside "
+                    f"the flow. If they are {unit.symbol}, head them x [{unit.symbol}] and "
+                    f"y [{unit.symbol}]; if they are metres, head them x [m] and y [m]."
+                )

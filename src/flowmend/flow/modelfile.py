@@ -1,0 +1,92 @@
+"""The model file: safetensors, with a JSON description, a format version and a checksum."""
+
+import json
+import zlib
+from dataclasses import asdict
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save as serialise
+
+from flowmend.case import Domain
+from flowmend.errors import InputError, RunError
+from flowmend.files import PathLike, replacing
+from flowmend.flow.model import Flow
+from flowmend.flow.network import Network
+from flowmend.flow.reach import Reach
+from flowmend.flow.recipes.deep import DeepNetwork
+from flowmend.flow.scales import Scales
+from flowmend.units import Unit
+
+FORMAT_VERSION = 1
+
+
+def save(flow: Flow, path: PathLike) -> None:
+    tensors = {name: np.ascontiguousarray(t) for name, t in flow.network.tensors().items()}
+    if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
+        raise RunError(f"{path}: not written, because the model holds values that are not finite.")
+    description = json.dumps(
+        {
+            "scales": asdict(flow.scales),
+            "reach": asdict(flow.reach),
+            "domain": flow.domain.to_json(),
+            "units": {name: asdict(unit) for name, unit in flow.units.items()},
+            "fitted_viscosity": flow.fitted_viscosity,
+            "summary": flow.summary,
+        },
+        allow_nan=False,
+    )
+    metadata = {
+        "format": "flowmend",
+        "format_version": str(FORMAT_VERSION),
+        "description": description,
+        "checksum": _checksum(description, tensors),
+    }
+    with replacing(path) as draft:
+        draft.write_bytes(serialise(tensors, metadata))
+
+
+def load(path: PathLike) -> Flow:
+    """Open a model that `fit` or `Flow.save` wrote."""
+    try:
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            if metadata["format"] != "flowmend":
+                raise ValueError("it is another program's")
+            if (version := int(metadata["format_version"])) > FORMAT_VERSION:
+                raise InputError(
+                    f"{path}: has format version {version}, which is newer than this flowmend's "
+                    f"{FORMAT_VERSION}. Upgrade flowmend to open it."
+                )
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if metadata["checksum"] != _checksum(metadata["description"], tensors):
+            raise ValueError("its checksum does not match")
+        described = json.loads(metadata["description"])
+        return Flow(
+            (DeepNetwork if "recipe" in described["summary"] else Network).from_tensors(tensors),
+            Scales(**described["scales"]),
+            Reach(**described["reach"]),
+            Domain.from_json(described["domain"]),
+            {name: Unit(**unit) for name, unit in described["units"].items()},
+            described["fitted_viscosity"],
+            described["summary"],
+        )
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot be opened. Give the path of the model.flowmend that fit wrote."
+        ) from error
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(
+            f"{path}: is damaged, or is not a flowmend model ({cause}). "
+            "Copy it again from its source, or repeat the fit."
+        ) from error
+
+
+def _checksum(description: str, tensors: dict[str, np.ndarray]) -> str:
+    total = zlib.crc32(description.encode())
+    for name in sorted(tensors):
+        total = zlib.crc32(tensors[name].ravel().view(np.uint8).data, total)
+    return f"{total:08x}"

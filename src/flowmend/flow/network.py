@@ -1,0 +1,90 @@
+"""A fitted network and its uncertainty, in dimensionless form."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from flowmend.flow import equations
+from flowmend.flow.layer import FIELDS, Layer
+from flowmend.flow.observations import distinct
+from flowmend.flow.terms import Term
+from flowmend.flow.timeline import Timeline
+
+_PLACES = 2048  # at a time
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """Fields are Σ mode(t) · unit(x, y) · weight.
+
+    A head's weights have the covariance root.T @ root. A root as wide as the layer serves every
+    mode, each scaled by its `shares`; otherwise it spans all modes together.
+    """
+
+    layer: Layer
+    timeline: Timeline
+    weights: np.ndarray  # (heads, modes, units)
+    roots: np.ndarray  # (heads, n, n)
+    shares: np.ndarray  # (heads, modes)
+
+    def tensors(self) -> dict[str, np.ndarray]:
+        layer = {name: getattr(self.layer, name) for name in ("corners", "centres", "widths")}
+        timeline = {"span": np.array([self.timeline.span]), "modes": self.timeline.values}
+        return layer | timeline | {n: getattr(self, n) for n in ("weights", "roots", "shares")}
+
+    @classmethod
+    def from_tensors(cls, tensors: Mapping[str, np.ndarray]) -> "Network":
+        curl = len(tensors["weights"]) == 2
+        layer = Layer(tensors["corners"], tensors["centres"], tensors["widths"], curl)
+        timeline = Timeline(float(tensors["span"][0]), tensors["modes"])
+        return cls(layer, timeline, tensors["weights"], tensors["roots"], tensors["shares"])
+
+    def fields(self, places: np.ndarray, times: np.ndarray) -> dict[str, np.ndarray]:
+        """u, v and p at each place and its time."""
+        if len(self.timeline) == 1:
+            return {name: row for name, (row,) in self.layer.fields(places, self.weights).items()}
+        result = {name: np.empty(len(places)) for name in FIELDS}
+        for some, rows, place in _by_place(places):
+            modes = self.timeline.at(times[rows])
+            for name, values in self.layer.fields(some, self.weights).items():
+                result[name][rows] = np.einsum("nk,nk->n", values.T[place], modes)
+        return result
+
+    def variances(self, places: np.ndarray, times: np.ndarray) -> dict[str, np.ndarray]:
+        """The posterior variances of u, v and p."""
+        result = {name: np.empty(len(places)) for name in FIELDS}
+        units = len(self.layer)
+        for some, rows, place in _by_place(places):
+            modes = self.timeline.at(times[rows])
+            for name, response in self.layer.responses(some, FIELDS).items():
+                head = self.layer.head_of(name)
+                single = np.where(np.abs(response) > 1e-15, response, 0).astype(np.float32)
+                spread = single.T @ self.roots[head].T.reshape(-1, units, len(self.roots[head]))
+                if len(spread) == 1:
+                    spatial = np.einsum("nr,nr->n", spread[0], spread[0])
+                    result[name][rows] = spatial[place] * (modes**2 @ self.shares[head])
+                else:
+                    between = spread.transpose(1, 0, 2) @ spread.transpose(1, 2, 0)
+                    result[name][rows] = np.einsum("nk,nkl,nl->n", modes, between[place], modes)
+        return result
+
+    def derivatives(self, places: np.ndarray, time: float) -> equations.Fields:
+        """The fields with every derivative that the momentum equations use."""
+        term = Term(self.layer, places, equations.momentum)
+        modes = [self.timeline.at(np.array([time]), order) for order in range(2)]
+        field = term.fields(self.weights, modes)
+        return lambda name, by: field(name, by).value[0]
+
+
+def _by_place(places: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Batches of distinct places, the rows that lie at them, and which one each row lies at."""
+    if not len(places):
+        return
+    some, index, _ = distinct(places)
+    order = np.argsort(index, kind="stable")
+    starts = np.arange(0, len(some), _PLACES)
+    for start, rows in zip(
+        starts, np.split(order, np.searchsorted(index[order], starts[1:])), strict=True
+    ):
+        yield some[start : start + _PLACES], rows, index[rows] - start

@@ -1,0 +1,182 @@
+"""The equations, linearised about the present flow, as constraints for the solver."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from flowmend.flow.terms import Term
+from flowmend.flow.unknowns import Unknowns
+from flowmend.solve.device import Device
+from flowmend.solve.gauss_newton import Squares
+
+Values = list[np.ndarray]  # for each set of rows, (instants, places)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """One weighted residual of a term, at all its places and instants."""
+
+    term: Term
+    value: np.ndarray
+    slopes: dict[Any, np.ndarray]
+    by_viscosity: np.ndarray
+
+
+class Physics:
+    """The Jacobian is never stored: it is the terms' features times the rows' slopes."""
+
+    def __init__(
+        self,
+        rows: Sequence[Rows],
+        modes: list[np.ndarray],
+        weights: np.ndarray,
+        pressure_precision: np.ndarray,
+        unknowns: Unknowns,
+        device: Device,
+    ) -> None:
+        self._rows, self._modes, self._unknowns, self._device = rows, modes, unknowns, device
+        self._precision = pressure_precision
+        self._overlap = modes[0].T @ modes[0] / len(modes[0])
+        self._pressure_load = self._overlap @ weights[0] * pressure_precision
+        # A channel is a head and its order in time. Nothing depends on the rate of the pressure.
+        self._channels = [("p", 0)]
+        self._channels += [(head, n) for n in range(len(modes)) for head in unknowns.all_heads[1:]]
+        self._values = [row.value for row in rows]
+        blocks = [self._whole()] if unknowns.whole else self._by_mode()
+        gradient = self._gather(self._settled(self._values, self._pressure_load)[1])
+        self.squares = Squares(gradient, blocks[0].dot if unknowns.whole else self._times, blocks)
+
+    def outcome(self, step: np.ndarray) -> tuple[np.ndarray, Values]:
+        """The change in all weights that a step brings, and the residuals that it foresees."""
+        return self._completed(step, self._values, self._pressure_load)
+
+    def draw(self, random: np.random.Generator) -> tuple[np.ndarray, Any]:
+        """The gradient under random residuals, and the function that completes a step for them."""
+        noise = [random.standard_normal(value.shape) for value in self._values]
+        load = np.sqrt(self._precision) * random.standard_normal(self._pressure_load.shape)
+        gradient = self._gather(self._settled(noise, load)[1])
+        return gradient, lambda step: self._completed(step, noise, load)[0]
+
+    def pressure_covariance(self, covariance: np.ndarray) -> np.ndarray:
+        """Of the eliminated weights, given that of a block."""
+        response = self._root.T @ self._coupling[:, : len(covariance)]
+        spread = response @ self._device.root(covariance).T
+        return self._device.gram(np.hstack([self._root.T, spread]))
+
+    def _times(self, step: np.ndarray) -> np.ndarray:
+        return self._gather(self._settled(self._spread(step), 0.0)[1])
+
+    def _completed(self, step: np.ndarray, values: Values, load: Any) -> tuple[np.ndarray, Values]:
+        moved = [value + change for value, change in zip(values, self._spread(step), strict=True)]
+        pressure, left = self._settled(moved, load)
+        change = self._unknowns.weights_of(step)
+        change[0] += pressure
+        return change, left
+
+    def _settled(self, values: Values, load: Any) -> tuple[Any, Values]:
+        """The change in eliminated weights that best cancels residuals, and what it leaves."""
+        if not self._unknowns.eliminates_pressure:
+            return 0.0, values
+        pull = self._backward("p", values) + load
+        pressure = -(pull.reshape(-1, len(self._root)) @ self._root.T @ self._root)
+        if not self._unknowns.whole:
+            pressure = np.linalg.solve(self._overlap, pressure)
+        pressure = pressure.reshape(pull.shape)
+        return pressure, [a + b for a, b in zip(values, self._forward("p", pressure), strict=True)]
+
+    def _spread(self, step: np.ndarray) -> Values:
+        heads = self._unknowns.heads
+        weights = self._unknowns.weights_of(step)[-len(heads) :]
+        parts = [self._forward(*pair) for pair in zip(heads, weights, strict=True)]
+        return [
+            sum(changes, row.by_viscosity * step[-1])
+            for row, *changes in zip(self._rows, *parts, strict=True)
+        ]
+
+    def _gather(self, values: Values, heads: Sequence[str] = ()) -> np.ndarray:
+        weights = [self._backward(head, values) for head in heads or self._unknowns.heads]
+        pairs = zip(self._rows, values, strict=True)
+        return np.append(weights, sum(np.vdot(row.by_viscosity, value) for row, value in pairs))
+
+    def _forward(self, head: str, weights: np.ndarray) -> Values:
+        fields: dict[Any, np.ndarray] = {}
+        result = []
+        for row in self._rows:
+            total = np.zeros(row.value.shape)
+            for (key, order), slope in row.slopes.items():
+                if key[0] == head:
+                    if (row.term, key) not in fields:
+                        fields[row.term, key] = weights @ row.term.features[key]
+                    total += slope * (self._modes[order] @ fields[row.term, key])
+            result.append(total)
+        return result
+
+    def _backward(self, head: str, values: Values) -> np.ndarray:
+        fields: dict[Any, np.ndarray] = {}
+        for row, value in zip(self._rows, values, strict=True):
+            for (key, order), slope in row.slopes.items():
+                if key[0] == head:
+                    part = self._modes[order].T @ (slope * value)
+                    fields[row.term, key] = fields.get((row.term, key), 0) + part
+        parts = (field @ term.features[key].T for (term, key), field in fields.items())
+        return sum(parts, np.zeros(self._unknowns.shape[1:]))
+
+    def _gram(self, first: int, stride: int) -> np.ndarray:
+        """JᵀJ over the channels, with each place at one instant: first + stride × its number."""
+        units = self._unknowns.units
+        counts = [row.value.shape[1] for row in self._rows]
+        jacobian = np.zeros((len(self._channels), units, sum(counts)))
+        for row, count, end in zip(self._rows, counts, np.cumsum(counts), strict=True):
+            at = (first + stride * np.arange(count)) % len(row.value), np.arange(count)
+            for (key, order), slope in row.slopes.items():
+                part = jacobian[self._channels.index((key[0], order)), :, end - count : end]
+                for top in range(0, units, 32):  # few enough rows to stay in the cache
+                    part[top : top + 32] += row.term.features[key][top : top + 32] * slope[at]
+        return self._device.gram(jacobian.reshape(-1, sum(counts)))
+
+    def _folded(
+        self, grams: np.ndarray, channels: list[tuple[str, int]], moments: Any
+    ) -> np.ndarray:
+        """Σ over instants of (the channels' modes' products) ⊗ (their Gram matrix in space)."""
+        heads, units = sorted({head for head, _ in channels}), self._unknowns.units
+        grams = grams.reshape(len(grams), len(channels), units, len(channels), units)
+        modes = moments(0, 0).shape[1]
+        matrix = np.zeros((len(heads), modes, units) * 2)
+        for (c, (head, order)), (d, (other, its)) in product(enumerate(channels), repeat=2):
+            part = np.tensordot(moments(order, its), grams[:, c, :, d], axes=(0, 0))
+            matrix[heads.index(head), :, :, heads.index(other)] += part.swapaxes(1, 2)
+        return matrix.reshape(len(heads) * modes * units, -1)
+
+    def _whole(self) -> np.ndarray:
+        modes, unknowns = self._modes, self._unknowns
+        grams = np.array([self._gram(instant, 0) for instant in range(len(modes[0]))])
+        matrix = self._folded(
+            grams, self._channels, lambda a, b: modes[a][:, :, None] * modes[b][:, None, :]
+        )
+        matrix = np.pad(matrix, (0, 1))
+        matrix[-1] = matrix[:, -1] = self._gather(
+            [row.by_viscosity for row in self._rows], unknowns.all_heads
+        )
+        if not unknowns.eliminates_pressure:
+            return matrix
+        return self._eliminated(matrix, np.kron(self._overlap, np.diag(self._precision)))
+
+    def _by_mode(self) -> list[np.ndarray]:
+        """Each mode's block, as though the flow's variation were unrelated to the mode's."""
+        modes, unknowns, instants = self._modes, self._unknowns, len(self._modes[0])
+        gram = (self._gram(0, 7) + self._gram(instants // 2, 11)) * (instants / 2)
+        channels = self._channels
+        if unknowns.eliminates_pressure:
+            gram, channels = self._eliminated(gram, np.diag(self._precision)), channels[1:]
+        means = np.einsum("ajk,bjk->kab", modes, modes)[..., None, None, None] / instants
+        blocks = [self._folded(gram[None], channels, lambda a, b, m=m: m[a, b]) for m in means]
+        last = self._times(unknowns.vector_of(np.zeros(unknowns.shape), 1.0))[-1]
+        return [*blocks, np.array([[last]])]
+
+    def _eliminated(self, matrix: np.ndarray, prior: np.ndarray) -> np.ndarray:
+        matrix[: len(prior), : len(prior)] += prior
+        reduced, self._root, self._coupling = self._device.eliminate(matrix, len(prior))
+        return reduced

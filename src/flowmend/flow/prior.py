@@ -1,0 +1,127 @@
+"""What the fit expects of a flow before the equations, and how the evidence revises it.
+
+Each unit has a variance in each mode: that of its level of detail, times a local factor. Each
+step along an unknown edge has a stiffness against a change in velocity, so that a wall, a lid or
+an even inflow is found where the readings support one.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from flowmend.flow.lattice import Lattice
+from flowmend.flow.layer import POWERS, Layer
+from flowmend.flow.unknowns import Unknowns
+from flowmend.solve.gauss_newton import Evidence, Penalty, slack
+
+_FINER = 1 / 16  # a new unit's variance, over that of the unit that it refines
+_STEEPEST = 1 / 256  # the evidence may not starve a level below this share of the one above
+_FIRST_STIFFNESS = 0.1
+
+
+@dataclass(eq=False)
+class Prior:
+    lattice: Lattice
+    layer: Layer
+    steps: tuple[np.ndarray, np.ndarray, np.ndarray]  # see `Edges.unknown`
+    variances: np.ndarray  # (heads, modes, units)
+    stiffness: np.ndarray  # (heads of velocity, modes, steps for each component that a head gives)
+
+    @classmethod
+    def first(
+        cls,
+        lattice: Lattice,
+        layer: Layer,
+        steps: tuple[np.ndarray, np.ndarray, np.ndarray],
+        amplitudes: np.ndarray,
+    ) -> "Prior":
+        gaussians = 4 * lattice.sizes ** (4 if layer.curl else 2)
+        units = np.r_[np.full(layer.first_monomial, 0.1), np.ones(len(POWERS)), gaussians]
+        variances = np.array([np.outer(amplitudes**2, units)] * len(layer.heads))
+        variances[0] *= 10
+        stiffness = np.outer(_FIRST_STIFFNESS / amplitudes**2, np.ones(2 * len(steps[0])))
+        stiffness = np.array(np.split(stiffness, len(layer.heads) - 1, axis=1))
+        return cls(lattice, layer, steps, variances, stiffness)
+
+    def grown(self, lattice: Lattice, layer: Layer) -> "Prior":
+        variances = np.pad(self.variances, [(0, 0), (0, 0), (0, len(layer) - len(self.layer))])
+        new, first = np.arange(len(self.lattice), len(lattice)), layer.first_gaussian
+        finer = _FINER if layer.curl else 4 * _FINER
+        for cell in new[np.argsort(lattice.levels[new], kind="stable")]:
+            variances[..., first + cell] = variances[..., first + lattice.parents[cell]] * finer
+        return replace(self, lattice=lattice, layer=layer, variances=np.maximum(variances, 1e-30))
+
+    def pressure_precision(self, force: float, weights: np.ndarray) -> np.ndarray:
+        """A wide prior for a pressure that only the equations see, in a flow of this force."""
+        sizes = np.r_[np.full(self.layer.first_gaussian, 10.0), self.lattice.sizes]
+        nearby = self._pools[2]
+        needed = (weights[0] ** 2).max(axis=0) @ nearby / nearby.sum(axis=0)
+        return 1 / np.maximum((10 * force * sizes) ** 2, 100 * needed)
+
+    def penalty(self, unknowns: Unknowns, weights: np.ndarray, viscosity_std: float) -> Penalty:
+        strength = np.pad(self.stiffness, [(1 - unknowns.eliminates_pressure, 0), (0, 0), (0, 0)])
+        return Penalty(
+            unknowns.vector_of(weights),
+            1 / unknowns.vector_of(self.variances, viscosity_std**2),
+            self._changes,
+            np.concatenate(strength),
+        )
+
+    def revise(
+        self, evidence: Evidence, unknowns: Unknowns, weights: np.ndarray, stiffest: float
+    ) -> None:
+        found, expected = (unknowns.weights_of(part) for part in evidence.unknowns)
+        members, coarser, nearby = self._pools
+        levels = np.log(self.variances) @ (members / members.sum(axis=0))
+        lift = np.exp(
+            np.where(coarser < 0, -23.0, levels[..., coarser] + np.log(_STEEPEST)) - levels
+        )
+        by_level = slack(found @ members, expected @ members, 0.3, np.maximum(lift, 1)) @ members.T
+        local = self.variances / np.exp(levels @ members.T)
+        by_place = slack(found / np.exp(by_level) @ nearby, expected @ nearby, 1.0, 1 / local)
+        # Whatever the readings say, the equations may need a unit: never hold it below that.
+        needed = weights**2 @ nearby / nearby.sum(axis=0)
+        self.variances = np.maximum(self.variances * np.exp(by_level + by_place), needed)
+
+        by_head = (len(unknowns.heads), *self.stiffness.shape[1:])
+        found, expected = (
+            part.reshape(by_head)[-len(self.stiffness) :] @ self._along for part in evidence.rows
+        )
+        self.stiffness = np.minimum(
+            self.stiffness / np.exp(slack(found, expected, 0.003)), stiffest
+        )
+
+    @cached_property
+    def _pools(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each level's units, the level above each, and how near the units of a level are."""
+        corners, lattice, first = len(self.layer.corners), self.lattice, self.layer.first_gaussian
+        level = np.r_[
+            np.repeat(np.arange(corners), 2),
+            corners + np.maximum(POWERS.sum(axis=1) - 1, 0),
+            corners + 3 + lattice.levels,
+        ]
+        numbers = np.arange(level.max() + 1)
+        nearby = (level[:, None] == level).astype(float)
+        in_cells = lattice.centres / lattice.sides
+        apart = sum((axis[:, None] - axis) ** 2 for axis in in_cells.T)
+        nearby[first:, first:] *= np.exp(-np.minimum(apart / (2 * 1.5**2), 50))
+        coarser = np.where(numbers > corners + 3, numbers - 1, -1)
+        return (level[:, None] == numbers).astype(float), coarser, nearby
+
+    @cached_property
+    def _changes(self) -> np.ndarray:
+        """The change in u, then in v, over each step, scaled so that squares sum to an integral."""
+        starts, ends, _ = self.steps
+        names = "uv" if self.layer.curl else "u"
+        before, after = (self.layer.responses(places, names) for places in (starts, ends))
+        lengths = np.hypot(*(ends - starts).T)
+        return np.concatenate([((after[n] - before[n]) / np.sqrt(lengths)).T for n in names])
+
+    @cached_property
+    def _along(self) -> np.ndarray:
+        """How near the steps of one side are to each other."""
+        sides = self.steps[2]
+        apart = np.subtract.outer(np.arange(len(sides)), np.arange(len(sides)))
+        near = (sides[:, None] == sides) * np.exp(-0.5 * np.minimum(apart / 3.6, 9) ** 2)
+        return np.kron(np.eye(2 if self.layer.curl else 1), near)

@@ -1,0 +1,190 @@
+"""A fit under way: the network as it stands, and the moves that improve it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from flowmend.flow.edges import Edges
+from flowmend.flow.lattice import Lattice
+from flowmend.flow.layer import Layer
+from flowmend.flow.misfit import Misfit, Moments
+from flowmend.flow.observations import Observations
+from flowmend.flow.physics import Physics
+from flowmend.flow.prior import Prior
+from flowmend.flow.terms import Terms
+from flowmend.flow.timeline import Timeline
+from flowmend.flow.trust import Trust
+from flowmend.flow.unknowns import Unknowns
+from flowmend.solve.device import Device
+from flowmend.solve.gauss_newton import Step
+
+_WIDTH = 1.2  # of a Gaussian, in cells
+_LONGEST_STEP = 0.5  # of the speed
+_LEAST_NOISE = 1e-5  # of the speed
+_FIRST_VISCOSITY = 0.02
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What stays the same through a fit."""
+
+    observations: Observations
+    edges: Edges
+    timeline: Timeline
+    amplitudes: np.ndarray  # roughly, the velocity in each mode
+    viscosity: float | None
+    used: np.ndarray  # the places that are not held out
+    device: Device
+
+    @cached_property
+    def moments(self) -> dict[str, Moments]:
+        modes = self.timeline.at(self.observations.times)
+        return {name: Moments(column, modes) for name, column in self.observations.columns.items()}
+
+
+def layer_on(lattice: Lattice, corners: np.ndarray, curl: bool = True) -> Layer:
+    return Layer(corners if curl else corners[:0], lattice.centres, _WIDTH * lattice.sides, curl)
+
+
+class State:
+    def __init__(self, setting: Setting, aspect: float, curl: bool = True) -> None:
+        self.setting, self.used = setting, setting.used
+        self.viscosity = setting.viscosity or _FIRST_VISCOSITY
+        self.variances = np.full(len(setting.moments), 0.1)  # of each column's noise
+        self.freedom = np.zeros(len(setting.moments))  # the parameters that each pays for
+        self.trust = Trust()
+        self.physics: Physics | None = None
+        self._has_pressure = False
+        lattice, corners = setting.edges.start(aspect)
+        layer = layer_on(lattice, corners, curl)
+        self.prior = Prior.first(lattice, layer, setting.edges.unknown, setting.amplitudes)
+        self.weights = np.zeros(self.prior.variances.shape)
+        self._lay_out()
+
+    @property
+    def lattice(self) -> Lattice:
+        return self.prior.lattice
+
+    @property
+    def layer(self) -> Layer:
+        return self.prior.layer
+
+    @cached_property
+    def terms(self) -> Terms:
+        timeline = self.setting.timeline
+        modes = [timeline.at(timeline.instants(), n) for n in range(2 if timeline.span else 1)]
+        pace = float(np.sqrt(np.mean((modes[-1][:, 1:] @ self.setting.amplitudes[1:]) ** 2)))
+        gauged = not self.unknowns.eliminates_pressure
+        return Terms.on(self.lattice, self.layer, self.setting.edges, modes, pace, gauged)
+
+    @property
+    def imbalance(self) -> float:
+        return self.terms.imbalance(self.weights, self.viscosity)
+
+    @property
+    def information(self) -> float:
+        """The total precision of the velocity readings."""
+        velocity = np.array([name != "p" for name in self.misfits])
+        counts = np.array([misfit.moments.samples.sum() for misfit in self.misfits.values()])
+        return float(counts[velocity].sum() / self.variances[velocity].mean())
+
+    @property
+    def error(self) -> float:
+        """About the error in the velocity vector that the noise causes."""
+        return float(np.sqrt(2 * self.freedom.sum() / self.information))
+
+    def grow(self, lattice: Lattice) -> None:
+        layer = layer_on(lattice, self.layer.corners, self.layer.curl)
+        self.weights = np.pad(self.weights, [(0, 0), (0, 0), (0, len(layer) - len(self.layer))])
+        self.prior = self.prior.grown(lattice, layer)
+        self.trust.restart()
+        self._lay_out()
+
+    def use_all_readings(self) -> None:
+        self.used = np.ones_like(self.used)
+        self._read()
+
+    def smooth(self, revisions: int) -> None:
+        """Fit the readings without the equations."""
+        self._solve(revisions)
+        self.weights = self.weights + self.unknowns.weights_of(self.step.step)
+
+    def improve(self, revisions: int) -> float:
+        """Take one Gauss–Newton step with the equations. Returns its size, as a speed."""
+        terms, trust = self.terms, self.trust
+        # The first step finds a pressure. Until then the residual says nothing of the viscosity.
+        infer = self._has_pressure and self.setting.viscosity is None
+        if self._misses is None:
+            self._misses = terms.strain(terms.momentum, self.weights, self.viscosity)
+            self._misses *= self._has_pressure / terms.force(self.viscosity) ** 2
+        self.physics = None  # frees its matrices before the next are formed
+        self.physics = Physics(
+            trust.rows(terms, self.weights, self.viscosity, infer, self._misses),
+            terms.modes,
+            self.weights,
+            self.prior.pressure_precision(terms.force(self.viscosity), self.weights),
+            self.unknowns,
+            self.setting.device,
+        )
+        self._solve(revisions)
+        change, left = self.physics.outcome(self.step.step)
+        self._misses = (left[0] ** 2 + left[1] ** 2).sum(axis=0) / trust.firmness
+        self._has_pressure = True
+        size = terms.speed(change)
+        share = _LONGEST_STEP / max(size, _LONGEST_STEP)
+        self.weights = self.weights + share * change
+        self.viscosity *= float(np.clip(1 + share * self.step.step[-1] / self.viscosity, 1 / 3, 3))
+        if not np.isfinite(self.weights).all():
+            raise FloatingPointError("the weights are no longer finite")
+        return size
+
+    def revise_trust(self) -> None:
+        """Blocks by mode cannot weigh the equations' evidence, so they stop at a lower trust."""
+        whole = self.unknowns.whole
+        most = max(self.information, 1e4) * (10 if whole else 1)
+        self.trust.revise(self._evidence.constraints if whole else None, most)
+
+    def _solve(self, revisions: int) -> None:
+        """Solve the linearised problem, each revision retuning the prior and the noise to it."""
+        unknowns = self.unknowns
+        constraints = self.physics.squares if self.physics else None
+        readings = [misfit.squares(self.weights) for misfit in self.misfits.values()]
+        for _ in range(max(revisions, 1)):
+            vars(self).pop("step", None)
+            penalty = self.prior.penalty(unknowns, self.weights, self.viscosity)
+            self.step = Step(
+                unknowns.blocks, constraints, penalty, readings, self.variances, self.setting.device
+            )
+            weights = self.weights + unknowns.weights_of(self.step.step)
+            if revisions:
+                self._evidence = self.step.evidence()
+                self.freedom = self._evidence.freedom
+                self.prior.revise(self._evidence, unknowns, weights, 100 * self.information)
+            self._estimate_noise(weights)
+
+    def _lay_out(self) -> None:
+        moments, layer = self.setting.moments, self.layer
+        self.unknowns = Unknowns(layer.heads, *self.weights.shape[1:], "p" not in moments)
+        vars(self).pop("terms", None)
+        self._misses: np.ndarray | None = None
+        self._responses = layer.responses(self.setting.observations.places, moments)
+        self._read()
+
+    def _read(self) -> None:
+        shared = self.used, self.unknowns, self.setting.device
+        self.misfits = {
+            name: Misfit(self.layer.head_of(name), moments, self._responses[name], *shared)
+            for name, moments in self.setting.moments.items()
+        }
+
+    def _estimate_noise(self, weights: np.ndarray) -> None:
+        misfits = self.misfits.values()
+        errors = np.array([misfit.errors(weights) @ self.used for misfit in misfits])
+        counts = np.array([misfit.moments.samples @ self.used for misfit in misfits])
+        spare = np.maximum(counts - self.freedom, 0)
+        # A column with few readings borrows from the others.
+        pooled = (errors.sum() + 0.01 * self.variances.mean()) / (spare.sum() + 0.01)
+        borrowed = np.minimum(1, 10 / (1 + spare))
+        variances = (errors + borrowed * pooled) / (spare + borrowed)
+        self.variances = np.maximum(variances, _LEAST_NOISE**2)

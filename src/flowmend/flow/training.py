@@ -1,0 +1,153 @@
+"""The course of a fit: readings alone, then the equations, growing the network while it helps."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from flowmend.flow import growth
+from flowmend.flow.edges import Edges
+from flowmend.flow.observations import Observations
+from flowmend.flow.smoothing import first_aspect, smoothed
+from flowmend.flow.state import Setting, State, layer_on
+from flowmend.flow.timeline import Timeline
+from flowmend.solve.device import Device
+
+Progress = Callable[[float, str], None]  # the share done, and what is under way
+_MOST_HELD_OUT = 1000  # places
+_MOST_COUPLED = 1500  # unknowns up to which an unsteady fit grows for the equations' sake
+
+
+@dataclass(frozen=True)
+class Effort:
+    units: int  # the most in space
+    modes: int  # the most in time
+    rounds: int  # the most of growth for the equations' sake
+    steps: int  # the most Gauss–Newton steps before that growth; half as many after each round
+    tolerance: float  # the error, as a share of the speed, that is not worth removing
+
+
+EFFORTS = {
+    "quick": Effort(units=450, modes=16, rounds=0, steps=6, tolerance=1e-2),
+    "normal": Effort(units=1000, modes=24, rounds=4, steps=10, tolerance=7e-4),
+    "thorough": Effort(units=2200, modes=40, rounds=8, steps=20, tolerance=1e-4),
+}
+
+
+@dataclass(frozen=True)
+class Trained:
+    state: State
+    held_out: dict[str, tuple[float, float]]  # each column's sum of squared errors, and count
+    shortfall: float  # how many times the velocity's variance the held-out errors showed
+    learned_modes: bool
+
+
+def train(
+    observations: Observations,
+    edges: Edges,
+    viscosity: float | None,
+    effort: Effort,
+    random: np.random.Generator,
+    device: Device,
+    progress: Progress,
+) -> Trained:
+    """Fit all but some places, score the fit on those, and then take them in."""
+    timeline, amplitudes, learned = Timeline.steady(), np.ones(1), False
+    if not observations.steady:
+        from flowmend.flow.modes import learn_modes  # which imports SciPy
+
+        progress(0.02, "Finding how the flow changes in time")
+        lattice, corners = edges.start(first_aspect(edges.rings[0]))
+        layer = layer_on(lattice.split(np.arange(len(lattice)), effort.units // 2), corners)
+        timeline, amplitudes, learned = learn_modes(
+            observations, layer, effort.modes, effort.tolerance
+        )
+    used = _all_but_some(observations, random)
+    setting = Setting(observations, edges, timeline, amplitudes, viscosity, used, device)
+
+    progress(0.05, "Fitting the readings")
+    state = smoothed(setting, effort.units, effort.tolerance)
+    progress(0.3, "Imposing the equations")
+    _converge(state, effort.steps + 1, effort.tolerance)
+    _refine(state, effort, progress)
+
+    progress(0.9, "Checking against held-out readings")
+    held_out = {
+        name: (misfit.errors(state.weights) @ ~used, misfit.moments.samples @ ~used)
+        for name, misfit in state.misfits.items()
+    }
+    shortfall = _take_in_held_out(state)
+    for _ in range(effort.steps):
+        if state.improve(0) < 0.03:  # a step's own error is about its square
+            break
+    return Trained(state, held_out, shortfall, learned)
+
+
+def _all_but_some(observations: Observations, random: np.random.Generator) -> np.ndarray:
+    """Hold out a tenth of the places that have velocity. Pressure taps are too few to spare."""
+    counts = sum(column.counts.sum(axis=1) for column in observations.velocities.values())
+    spare = np.asarray(counts) > 0
+    if taps := observations.columns.get("p"):
+        tapped = taps.counts.sum(axis=1) > 0
+        spare &= ~tapped | (tapped.sum() > 20)
+    count = min(round(spare.sum() / 10) or int(spare.sum() > 1), _MOST_HELD_OUT)
+    return ~np.isin(
+        np.arange(len(spare)), random.choice(np.flatnonzero(spare), count, replace=False)
+    )
+
+
+def _converge(state: State, steps: int, tolerance: float) -> None:
+    """Step until the flow, the viscosity and the weight of the equations have all settled."""
+    for step in range(steps):
+        before = state.viscosity, np.median(state.trust.firmness)
+        # Each revision costs as much as a step when there are modes in time.
+        size = state.improve(2 if state.unknowns.modes == 1 else int(state.unknowns.whole))
+        state.revise_trust()
+        settled = step and abs(np.log(state.viscosity / before[0])) < 0.02
+        if (
+            settled
+            and np.median(state.trust.firmness) < 2 * before[1]
+            and _slight(size, state, tolerance)
+        ):
+            return
+
+
+def _slight(change: float, state: State, tolerance: float) -> bool:
+    """Whether a change in velocity is lost in the error bars."""
+    return change < max(2 * tolerance, 0.4 * state.error)
+
+
+def _refine(state: State, effort: Effort, progress: Progress) -> None:
+    most, steady = effort.units, state.unknowns.modes == 1
+    if state.unknowns.whole and not steady:
+        most = min(most, _MOST_COUPLED // (state.unknowns.modes * len(state.unknowns.heads)))
+    for done in range(effort.rounds):
+        # A small network can meet the equations and yet be too stiff to show what edges might do.
+        if (done > 1 or not steady) and state.imbalance < 0.1 * max(state.error, effort.tolerance):
+            return
+        before = state.weights
+        lattice = growth.finer(state, [growth.unexplained(state), growth.unbalanced(state)], most)
+        if lattice is state.lattice:
+            return
+        progress(0.45 + 0.45 * done / effort.rounds, f"Refining to {len(lattice)} cells")
+        state.grow(lattice)
+        _converge(state, effort.steps // 2, effort.tolerance)
+        change = state.weights.copy()
+        change[..., : before.shape[-1]] -= before
+        if (done or not steady) and _slight(state.terms.speed(change), state, effort.tolerance):
+            return
+
+
+def _take_in_held_out(state: State) -> float:
+    """Returns the factor by which errors at the held-out places clearly passed their variance."""
+    earlier = state.misfits
+    state.use_all_readings()
+    excess, spread, foreseen = 0.0, 0.0, 0.0
+    for (name, misfit), noise in zip(earlier.items(), state.variances, strict=True):
+        if name != "p":
+            pattern, count = misfit.unused_pattern(state.weights)
+            excess, spread = excess + pattern - count * noise, spread + 2 * count * noise**2
+            foreseen += state.step.spread(state.misfits[name].blocks) - state.step.spread(
+                misfit.blocks
+            )
+    return max(1.0, (excess - 3 * np.sqrt(spread)) / foreseen) if foreseen > 0 else 1.0

@@ -1,0 +1,81 @@
+"""How firmly the equations are imposed: overall by the evidence, and locally by what they miss."""
+
+import numpy as np
+
+from flowmend.flow.physics import Rows
+from flowmend.flow.terms import VISCOSITY, Terms
+from flowmend.solve.gauss_newton import Strain, slack
+
+_FIRST = 5e3
+_STRIDE = 10.0
+_LEAST_ON_BOUNDARIES = 1e4  # a wall stays a wall where the equations fit badly
+_GIVE = 2.0  # a residual's variance is at least this many times its square
+
+
+class Trust:
+    """`level` is the precision of the weighted residuals, wherever the network can meet it."""
+
+    def __init__(self) -> None:
+        self.level = _FIRST
+        self.firmness = np.zeros(1)  # the precision at each place of the momentum equations
+        self.restart()
+
+    def restart(self) -> None:
+        """Search anew, as a larger network may bear more."""
+        self._stride, self._rose = _STRIDE, False
+
+    def revise(self, strain: Strain | None, most: float) -> None:
+        """Rise, unless the readings strain the equations by more than chance would."""
+        if strain and strain.found > strain.expected + 2 * np.sqrt(2 * abs(strain.expected)) + 4:
+            self.level /= float(np.exp(slack(*strain, 0.3)))
+            self._stride **= 0.5 if self._rose else 1
+            self._rose = False
+        else:
+            self.level, self._rose = min(self.level * self._stride, most), True
+
+    def rows(
+        self, terms: Terms, weights: np.ndarray, viscosity: float, infer: bool, misses: np.ndarray
+    ) -> list[Rows]:
+        """The weighted residuals, given the squared miss to expect at each place of `momentum`."""
+        lattice, cells = terms.lattice, terms.momentum.cells
+        pooled = np.zeros(len(lattice))
+        for pool in (np.arange(len(lattice)), lattice.parents):
+            sums, counts = (np.bincount(pool[cells], part, len(pool)) for part in (misses, None))
+            pooled += (sums / np.maximum(counts, 1))[pool] / 2
+        # Boundaries give way with the equations, or they would push all the error into those.
+        kept = 1 / (1 + _GIVE * self.level * pooled)
+        self.firmness = self.level * kept[cells]
+        firm, force = max(self.level, _LEAST_ON_BOUNDARIES), terms.force(viscosity)
+        precisions = [(terms.momentum, self.firmness / force**2)]
+        precisions += [(term, firm * kept[term.cells]) for term in terms.boundaries]
+        precisions += [(term, np.array(firm / force**2)) for term in terms.identities]
+
+        rows, instants = [], len(terms.modes[0])
+        viscous = _viscous_share(terms, weights, viscosity) if infer else 0.0
+        for term, precision in precisions:
+            scale = (
+                np.ones((instants, len(term.places))) * term.weights * np.sqrt(precision / instants)
+            )
+            for residual in term.residuals(weights, viscosity, terms.modes):
+                residual *= scale
+                slope = residual.slopes.pop(VISCOSITY, None)
+                if slope is None or not infer:
+                    slope = np.zeros(scale.shape)
+                elif term is terms.momentum:
+                    slope = slope - residual.value * viscous / viscosity
+                rows.append(Rows(term, residual.value, residual.slopes, slope))
+        return rows
+
+
+def _viscous_share(terms: Terms, weights: np.ndarray, viscosity: float) -> np.ndarray:
+    """The share of a residual's variance that is the network's error in the friction.
+
+    That part shrinks with the viscosity, so plain least squares would lower the viscosity to be
+    rid of it. Measuring the residual against its own scale, as total least squares does, removes
+    the bias. Where the equations fit badly the residual has other causes, and needs no such care.
+    """
+    sides = terms.lattice.sides[terms.momentum.cells].min(axis=1)
+    cell_reynolds = (terms.speeds(weights) + terms.pace) * sides / viscosity
+    return (
+        1 / (1 + (cell_reynolds / 3) ** 2) / (1 + (terms.imbalance(weights, viscosity) / 0.3) ** 4)
+    )

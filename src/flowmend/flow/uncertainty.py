@@ -1,0 +1,57 @@
+"""From the last Gauss–Newton matrix of a fit to a network with error bars."""
+
+import numpy as np
+
+from flowmend.flow.layer import FIELDS
+from flowmend.flow.network import Network
+from flowmend.flow.state import State
+
+
+def network_of(state: State, shortfall: float, random: np.random.Generator) -> Network:
+    """The network, with the variance of its velocity multiplied by `shortfall`."""
+    unknowns, covariances = state.unknowns, state.step.covariances
+    covariance = covariances[0] if unknowns.whole else np.mean(covariances[:-1], axis=0)
+    size = unknowns.units * (unknowns.modes if unknowns.whole else 1)
+    parts = [slice(head * size, (head + 1) * size) for head in range(len(unknowns.heads))]
+    by_head = [covariance[part, part].copy() for part in parts]
+    if unknowns.eliminates_pressure:
+        assert state.physics
+        by_head.insert(0, state.physics.pressure_covariance(covariance))
+    roots = np.array([state.setting.device.root(matrix) for matrix in by_head])
+    shares = np.ones(unknowns.shape[:2])
+    if unknowns.whole:
+        roots[1:] *= np.sqrt(shortfall)
+    else:
+        shares = _shares(state, roots, random)
+        shares[1:] *= max(shortfall / shares[1:].mean(), 1)
+    roots[np.abs(roots) < 1e-20] = 0  # which would be subnormal in single-precision products
+    timeline = state.setting.timeline
+    return Network(state.layer, timeline, state.weights, roots.astype(np.float32), shares)
+
+
+def viscosity_std(state: State) -> float:
+    load = state.unknowns.vector_of(np.zeros(state.unknowns.shape), 1.0)
+    return float(np.sqrt(state.step.solve(load, tolerance=0.1)[-1]))
+
+
+def sample_places(state: State, count: int, random: np.random.Generator) -> np.ndarray:
+    """Places drawn evenly from the fluid."""
+    areas = state.terms.areas
+    return random.choice(state.terms.momentum.places, count, p=areas / areas.sum())
+
+
+def _shares(state: State, roots: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Scale the blocks' covariance, mode by mode, to a random draw from the exact posterior."""
+    assert state.physics
+    load, completed = state.physics.draw(random)
+    load += state.step.penalty.draw(random)
+    for misfit, variance in zip(state.misfits.values(), state.variances, strict=True):
+        load += misfit.draw(random) / np.sqrt(variance)
+    draw = completed(state.step.solve(-load, tolerance=0.1))
+
+    drawn, expected = np.zeros(draw.shape[:2]), np.zeros((len(draw), 1))
+    for name, response in state.layer.responses(sample_places(state, 400, random), FIELDS).items():
+        head = state.layer.head_of(name)
+        drawn[head] += ((draw[head] @ response) ** 2).sum(axis=1)
+        expected[head] += ((roots[head] @ response) ** 2).sum()
+    return drawn / expected

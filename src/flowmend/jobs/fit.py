@@ -1,0 +1,85 @@
+"""Fit a flow to readings, and write the model, the summary and the report."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from flowmend.case import load_case
+from flowmend.errors import InputError
+from flowmend.files import PathLike, make_folder, write_text
+from flowmend.flow.fitting import fit_flow
+from flowmend.flow.model import Flow
+from flowmend.flow.problem import Problem
+from flowmend.jobs.progress import showing_progress
+from flowmend.readings import read_readings
+from flowmend.solve.device import Device
+
+
+def fit(
+    source: Any,
+    out: PathLike | None = None,
+    *,
+    viscosity: Any = None,
+    density: Any = None,
+    domain: Mapping[str, Any] | None = None,
+    boundary: Mapping[str, Any] | None = None,
+    effort: str | None = None,
+    seed: int | None = None,
+    recipe: str | None = None,
+    steps: int | None = None,
+    report: bool = True,
+    device: str = "cpu",
+    progress: bool = False,
+) -> Flow:
+    """Recover velocity, pressure and viscosity from readings.
+
+    Args:
+        source: a case file (.toml), or readings: a file, a glob, a list of files, a DataFrame,
+            or named arrays such as {"x": ..., "y": ..., "u": ..., "v": ...}.
+        out: a folder for model.flowmend, summary.json and report.html.
+        viscosity: kinematic; a number, a quantity such as "1.0 cSt", or "auto" (the default).
+        density: a number or a quantity. Without it, pressure is divided by density.
+        domain, boundary: the case file's tables of these names, as dicts.
+        effort: "quick", "normal" (the default) or "thorough".
+        seed: chooses the readings that are held out.
+        recipe: a paper's method in place of flowmend's: "a-pinn", "a-dnn", "b-pinn" or "b-dnn".
+        steps: the recipe's number of Adam steps, if not the paper's.
+        report: whether to write report.html.
+        device: "cpu" or "gpu".
+        progress: whether to show progress on standard error.
+
+    What is given here overrides the case file.
+    """
+    preset = None
+    if recipe is not None or steps is not None:
+        from flowmend.flow.recipes.presets import choose
+
+        preset = choose(recipe, steps)
+    is_case = isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".toml"
+    case = load_case(
+        source if is_case else {},
+        viscosity=viscosity,
+        density=density,
+        domain=domain,
+        boundary=boundary,
+        effort=effort,
+        seed=seed,
+    )
+    if is_case and not case.readings:
+        raise InputError(f'{case.name}: names no readings. Add readings = "file.csv" at its top.')
+    problem = Problem.pose(case, read_readings(case.readings if is_case else source))
+    processor = Device.named(device)
+    folder = None if out is None else make_folder(out)
+    with showing_progress(progress) as advance:
+        flow = fit_flow(problem, processor, advance, preset)
+        if folder:
+            flow.save(folder / "model.flowmend")
+            write_text(folder / "summary.json", json.dumps(flow.summary, indent=2) + "\n")
+        if folder and report:
+            from flowmend.report.fit import fit_report
+
+            advance(0.97, "Drawing the report")
+            write_text(folder / "report.html", fit_report(flow, problem))
+    return flow

@@ -1,0 +1,29 @@
+"""Evaluate a fitted flow at points."""
+
+from typing import TYPE_CHECKING, Any
+
+from flowmend.files import PathLike
+from flowmend.flow.model import Flow
+from flowmend.flow.modelfile import load
+from flowmend.readings import write_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def predict(
+    model: Flow | PathLike, points: Any, out: PathLike | None = None, *, std: bool = True
+) -> "pd.DataFrame":
+    """The points' table with velocity, pressure and their standard deviations added.
+
+    Args:
+        model: a fitted flow, or its file.
+        points: a file, a DataFrame, named arrays, or an array of rows (x, y) or (x, y, t).
+        out: a CSV file to write the table to.
+        std: whether to add the standard deviations, which take most of the time.
+    """
+    flow = model if isinstance(model, Flow) else load(model)
+    table = flow.predict(points, std=std)
+    if out is not None:
+        write_table(table, out)
+    return table

@@ -1,0 +1,96 @@
+"""The cubic-cost matrix work of a fit, written once for NumPy on a CPU and JAX on a GPU."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from flowmend.errors import InputError, needs_extra
+
+# Added to a unit diagonal. It damps only directions that double precision cannot resolve.
+_JITTER = 1e-13
+
+
+@dataclass(frozen=True)
+class Device:
+    """Takes and returns NumPy arrays, and computes with the array library `xp`."""
+
+    xp: Any = np
+
+    @classmethod
+    def named(cls, name: str) -> "Device":
+        if name == "cpu":
+            return cls()
+        if name != "gpu":
+            raise InputError(f"There is no device {name!r}. Choose cpu or gpu.")
+        with needs_extra("gpu"):
+            import jax
+        if jax.default_backend() == "cpu":
+            raise InputError("JAX finds no GPU. Install its CUDA build, or choose the device cpu.")
+        return cls.jax()
+
+    @classmethod
+    def jax(cls) -> "Device":
+        """JAX's default device, in double precision."""
+        import jax
+
+        jax.config.update("jax_enable_x64", True)
+        return cls(jax.numpy)
+
+    def gram(self, rows: np.ndarray) -> np.ndarray:
+        """rows @ rows.T"""
+        rows = self.xp.asarray(rows)
+        return self._home(rows @ rows.T)
+
+    def inverse(self, matrix: np.ndarray) -> np.ndarray:
+        """The inverse of a positive definite matrix."""
+        root = self._invert(self._factor(matrix))
+        return self._home(root.T @ root)
+
+    def root(self, matrix: np.ndarray) -> np.ndarray:
+        """A matrix R with R.T @ R equal to a positive semidefinite matrix."""
+        return self._home(self._factor(matrix).T)
+
+    def eliminate(self, matrix: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
+        """Minimise over the first unknowns of [[A, B], [B.T, C]].
+
+        Returns the Schur complement C − B.T A⁻¹ B, a root R of A⁻¹ = R.T R, and R B.
+        """
+        lower = self._factor(matrix)
+        rest = lower[count:, count:]
+        parts = rest @ rest.T, self._invert(lower[:count, :count]), lower[count:, :count].T
+        return tuple(self._home(part) for part in parts)
+
+    def _factor(self, matrix: np.ndarray) -> Any:
+        diagonal = matrix.diagonal().copy()
+        try:
+            # Rounding in a nearly singular matrix may need more than the least jitter.
+            for jitter in _JITTER * 1e3 ** np.arange(3):
+                np.fill_diagonal(matrix, diagonal * (1 + jitter) + 1e-200)
+                try:
+                    lower = self.xp.linalg.cholesky(self.xp.asarray(matrix))
+                except np.linalg.LinAlgError:
+                    continue
+                if self.xp.isfinite(lower[-1, -1]):  # JAX reports failure as NaN
+                    return lower
+        finally:
+            np.fill_diagonal(matrix, diagonal)
+        raise FloatingPointError("the Gauss–Newton matrix is not positive definite")
+
+    def _invert(self, lower: Any) -> Any:
+        """Invert a lower triangle by halves.
+
+        NumPy has no such routine. SciPy's would add a quarter to a quick fit in import time, and
+        a second pool of BLAS threads that competes with NumPy's.
+        """
+        half = len(lower) // 2
+        if half < 16:
+            pivots = lower.diagonal()
+            return self.xp.linalg.inv(lower / pivots[:, None]) / pivots
+        top, bottom = self._invert(lower[:half, :half]), self._invert(lower[half:, half:])
+        corner = -(bottom @ (lower[half:, :half] @ top))
+        join = self.xp.concatenate
+        return join([join([top, self.xp.zeros(corner.T.shape)], 1), join([corner, bottom], 1)])
+
+    def _home(self, array: Any) -> np.ndarray:
+        return np.require(array, requirements="W")
