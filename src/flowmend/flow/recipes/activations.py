@@ -27,7 +27,7 @@ def sincos(z: jax.Array) -> tuple[jax.Array, jax.Array]:
     turns = jnp.rint(z * (1 / np.pi))
     rest = z - turns * _PI_HEAD - turns * (np.pi - _PI_HEAD)
     sign = 1 - 4 * (turns / 2 - jnp.floor(turns / 2))
-    sine, cosine = _SINE[0], _COSINE[0]
+    sine, cosine = jnp.full_like(z, _SINE[0]), jnp.full_like(z, _COSINE[0])
     for a, b in zip(_SINE[1:], _COSINE[1:], strict=True):
         sine, cosine = sine * (rest * rest) + a, cosine * (rest * rest) + b
     return sign * rest * sine, sign * cosine

@@ -44,7 +44,7 @@ def activate(z: Jet, slopes: Sequence[Any], channels: Iterable[str]) -> Jet:
     """Faà di Bruno's formula. A channel that `z` lacks is zero."""
     jet = {"": slopes[0]}
     for channel in filter(None, channels):
-        products = Counter([(channel,)])
+        products: Counter[tuple[str, ...]] = Counter([(channel,)])
         for by in channel.split("+"):
             products.update(blocks for blocks in _partitions(by) if len(blocks) > 1)
         orders: dict[int, list[Any]] = {}
