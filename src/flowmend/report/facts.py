@@ -7,7 +7,8 @@ from flowmend.units import Unit
 
 
 def quantity(value: float, unit: Unit, digits: int = 3) -> str:
-    return f"{value / unit.factor:.{digits}g} {unit.symbol}".rstrip()
+    rounded = float(f"{value / unit.factor:.{digits}g}")
+    return f"{rounded:.12g} {unit.symbol}".rstrip()  # 100, where two digits would give 1e+02
 
 
 def summary_table(flow: Flow) -> Table:
@@ -28,7 +29,9 @@ def summary_table(flow: Flow) -> Table:
     rows += [
         ("Forces left unbalanced", f"{summary['equations']['imbalance']:.1%}"),
         ("Network", ", ".join(f"{name}: {n:,}" for name, n in summary["network"].items())),
-        ("Effort", summary["effort"]),
+        ("Recipe", summary["recipe"]["name"])
+        if "recipe" in summary
+        else ("Effort", summary["effort"]),
         ("Seed", summary["seed"]),
     ]
     return Table(("Quantity", "Value"), rows)
@@ -38,6 +41,8 @@ def _viscosity(flow: Flow) -> str:
     viscosity, unit = flow.summary["viscosity"], _si(flow, "m^2/s")
     if viscosity["given"]:
         return f"{quantity(viscosity['value'], unit, 4)} (given)"
+    if viscosity["identifiable"] and viscosity["std"] is None:
+        return f"{quantity(viscosity['value'], unit, 4)} (inferred)"
     if viscosity["identifiable"]:
         return f"{viscosity['value']:.4g} ± {quantity(viscosity['std'], unit, 2)} (inferred)"
     return "cannot be identified"

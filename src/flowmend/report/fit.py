@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import PurePath
 
 import numpy as np
-from matplotlib import rc_context, rcParamsDefault
+from matplotlib import style
 from matplotlib.axes import Axes
 
 from flowmend.flow.model import Flow
@@ -27,14 +27,13 @@ _BLUE = "#2563a8"
 def fit_report(flow: Flow, problem: Problem) -> str:
     """The text of report.html."""
     # The defaults keep out the user's own Matplotlib style, and the context gives it back after.
-    defaults = {key: value for key, value in rcParamsDefault.items() if key != "backend"}
-    with rc_context(defaults | STYLE):
+    with style.context(["default", STYLE]):
         report = _Report(flow, problem)
         sections = [
             report.comparison(),
             report.fields(),
             *([] if flow.steady else [report.history()]),
-            report.uncertainty(),
+            *([] if "recipe" in flow.summary else [report.uncertainty()]),
             report.residuals(),
             Section("Summary", [summary_table(flow)]),
         ]
@@ -72,7 +71,7 @@ class _Report:
         caption = "Each pair has one colour scale. A pointed end means that values go beyond it."
         if not self.flow.steady:
             time = self._unit("t")
-            caption += f" All maps show t = {quantity(self.instant, time, 8)}."
+            caption += f" All maps show t = {quantity(self.instant, time, 12)}."
             if wait := max(np.abs(s.times - self.instant).max() for s, _ in self.shots.values()):
                 caption += f" The readings were taken within {quantity(wait, time, 2)} of it."
         elif any(len(self.shots[name][0]) < len(s) for name, s in self.measured.items()):
@@ -120,11 +119,12 @@ class _Report:
             axes.set_xlim(t[0], t[-1])
             axes.set(xlabel=labelled("t", time), ylabel=labelled(name, self._unit(name)))
 
-        x, y = (quantity(at, self._unit(axis), 4) for axis, at in zip("xy", probe, strict=True))
+        x, y = (quantity(at, self._unit(axis), 8) for axis, at in zip("xy", probe, strict=True))
         apart = any((sample.places != probe).any() for sample in near.values())
         where = f"within {quantity(radius, self._unit('x'), 2)}" if apart else "there"
+        bars = "" if "recipe" in self.flow.summary else ", with a band of two standard deviations"
         caption = (
-            f"The fit at x = {x}, y = {y}, with a band of two standard deviations. The dots are "
+            f"The fit at x = {x}, y = {y}{bars}. The dots are "
             f"readings taken {where}, and the dotted line is the instant of the maps."
         )
         figure = panels([partial(trace, name) for name in "uvp"], 1, 0.13, right=0.3)

@@ -21,18 +21,15 @@ STYLE = {
     "font.size": 9,
     "text.parse_math": False,
     "axes.titlesize": 10,
-    "axes.titlelocation": "left",
     "axes.titley": 1.0,
     "axes.linewidth": 0.6,
-    "axes.formatter.useoffset": False,
-    "axes.formatter.limits": (-4, 7),
-    "legend.frameon": False,
+    "axes.formatter.limits": (-4, 6),
 }
 BARE = Unit("", 1.0)
 
 # In inches.
 _WIDTH, _TALLEST = 11.0, 3.6
-_LEFT, _RIGHT, _ABOVE, _BELOW = 0.7, 0.9, 0.35, 0.5
+_LEFT, _RIGHT, _ABOVE, _BELOW = 0.7, 1.0, 0.35, 0.5
 _FLATTEST, _STEEPEST = 1 / 12, 2.5  # a map's height over its width; beyond, it is stretched
 
 Panel = Callable[[Axes], None]
@@ -84,7 +81,9 @@ class Colours:
 
     @classmethod
     def sizes(cls, unit: Unit, values: np.ndarray, least: float) -> "Colours":
-        return cls(unit, 0, max(float(np.percentile(values, 98)), least), "YlOrRd")
+        """From zero, with an even field in the middle of the scale."""
+        usual, high = np.percentile(values, [50, 98])
+        return cls(unit, 0, max(high, 1.5 * usual, least), "YlOrRd")
 
     @property
     def style(self) -> dict:
@@ -156,7 +155,7 @@ class Maps:
                 filled = self.domain.shape.area / self.domain.shape.envelope.area
                 area = np.prod(_inches(axes)) * 72**2 * filled / len(sample)  # in points
                 x, y = (sample.places / self._factors).T
-                rim = {"edgecolors": "0.3", "linewidths": 0.4 if area > 100 else 0}
+                rim: dict = {"edgecolors": "0.3", "linewidths": 0.4 if area > 100 else 0}
                 size = np.clip(1.3 * area, 3, 45)
                 drawn = axes.scatter(
                     x, y, size, values, clip_on=False, zorder=3, **rim, **colours.style
@@ -223,7 +222,7 @@ class Maps:
 
 
 def _inches(axes: Axes) -> np.ndarray:
-    return axes.bbox.size / axes.figure.dpi
+    return np.divide(axes.bbox.size, axes.figure.dpi)
 
 
 def _ticks(room: float) -> MaxNLocator:

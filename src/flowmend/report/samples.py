@@ -30,8 +30,8 @@ class Raster:
         cells = min(count * domain.shape.envelope.area / domain.shape.area, _MOST_PIXELS)
         sides = np.sqrt([cells / shape, cells * shape]).astype(int)
         x, y = (
-            np.linspace(*ends, 2 * n + 1)[1::2]
-            for ends, n in zip(domain.bounds, sides, strict=True)
+            np.linspace(low, high, 2 * n + 1)[1::2]
+            for (low, high), n in zip(domain.bounds, sides, strict=True)
         )
         xy = np.stack(np.meshgrid(x, y), axis=-1)
         inside = domain.contains(xy.reshape(-1, 2)).reshape(xy.shape[:2])
