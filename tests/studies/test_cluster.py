@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pandas as pd
 import psutil
@@ -76,11 +77,16 @@ def test_a_study_outlives_a_worker_with_the_same_results(start, scheduler, tmp_p
         workers[until(lambda: client.run_on_scheduler(busy_holder_of_the_truth))[0]].kill()
     assert study.wait(300) == 0
 
-    # An undisturbed study, from a script that has no guard against being imported by a worker.
+    # An undisturbed study, from a script that has no guard against being imported by a worker,
+    # and in which gmsh has made a closed connection fatal.
     calm.mkdir()
     (out / "truths").rename(calm / "truths")
     script = tmp_path / "script.py"
-    script.write_text(f"import flowmend\nflowmend.study('sparsity', 'calm', workers=1, **{CHOICE})")
+    script.write_text(
+        "import flowmend, gmsh, os, signal\ngmsh.initialize(readConfigFiles=False)\n"
+        f"flowmend.study('sparsity', 'calm', workers=1, **{CHOICE})\n"
+        "os.kill(os.getpid(), signal.SIGPIPE)"
+    )
     subprocess.run([sys.executable, script], cwd=tmp_path, check=True, timeout=300)
     tables = [pd.read_csv(folder / "results.csv").drop(columns="seconds") for folder in (out, calm)]
     pd.testing.assert_frame_equal(*tables, check_exact=True)
@@ -106,6 +112,7 @@ def test_a_failed_run_spares_the_others_and_a_later_call_resumes(wake_file, tmp_
 
     (kept,) = out.glob("runs/*")
     before = kept.read_bytes()
+    monkeypatch.setattr("flowmend.jobs.study.fit", partial(flowmend.fit, effort="quick"))
     table = flowmend.study(
         "wake", out, replicates=1, methods=["flowmend", "dnn"], steps=8, **options
     )

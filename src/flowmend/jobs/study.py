@@ -1,7 +1,8 @@
 """Run a study's fits on Dask, and write the table and the report of all that its folder holds."""
 
+import signal
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
@@ -70,6 +71,9 @@ def study(
         if truth:
             store.keep_truth(subject, truth)
         truth = truth or store.simulated(subject) or _simulate(subject, store)
+        # gmsh makes SIGPIPE fatal behind Python's back, and a closed connection would raise it.
+        with suppress(AttributeError, ValueError):  # on Windows, or off the main thread
+            signal.signal(signal.SIGPIPE, signal.getsignal(signal.SIGPIPE))
         advance = stack.enter_context(showing_progress(progress))
         wanted = [run for run in runs if not store.has(run, truth)]
         advance(0, f"{len(runs) - len(wanted):,} of {len(runs):,} runs are stored already")

@@ -72,7 +72,8 @@ class Store:
         return None
 
     def _truth_path(self, subject: Subject, name: str) -> Path:
-        return self.folder / "truths" / f"{subject.name}-{_key(name, subject.simulation)}.npz"
+        key = _key(name, subject.simulation if name == SIMULATED else None)
+        return self.folder / "truths" / f"{subject.name}-{key}.npz"
 
     def _run_path(self, run: Run, truth: Truth) -> Path:
         subject = named(run.study).subject
