@@ -149,7 +149,7 @@ def test_sides_of_the_box_round_the_readings():
         ("[fluid]\nviscosity = '1 mPa s'", "Give the density too"),
         ("[fluid]\nviscosity = '1 m/s'", "not a unit of kinematic viscosity"),
         ("[fluid]\nviscosity = 1 cSt", "line 2"),
-        ("[[run]]\nreadings = 'a.csv'", "not supported"),
+        ("[[run]]\nreadings = 'a.csv'", "inputs: this key is missing"),
         ("effort = 'quik'", "Did you mean 'quick'?"),
         ("seed = -1", "seed: -1"),
         ("readings = 3", "readings: give a path"),

@@ -2,8 +2,8 @@
 
 import glob
 import tomllib
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,8 @@ class Case:
     seed: int
     sides: Mapping[str, SideTable]
     simulate: dict[str, Any]  # as written: the reference solver checks it
+    runs: tuple["Case", ...] = ()  # a case of its own for each operating point
+    inputs: Mapping[str, float] = field(default_factory=dict)  # of such a run
 
     def boundaries(self, domain: Domain) -> tuple[Boundary, ...]:
         """The known conditions on `domain`: the case's own, or a box round the readings."""
@@ -57,15 +59,27 @@ def load_case(source: PathLike | Mapping[str, Any], **overrides: Any) -> Case:
     top = validated(CaseTable, kept | overrides, name)
     fluid = validated(FluidTable, top.fluid | of_fluid, name, "fluid", context)
     domain = None if top.domain is None else _domain(top.domain, name, context)
-    sides = {
-        key: validated(SideTable, side, name, f"boundary.{key}", context)
-        for key, side in top.boundary.items()
-    }
-    if domain is not None:
-        place(sides, domain, name)  # refuse a boundary that touches nothing before any work
-    return Case(
+
+    def sides_of(boundary: Mapping[str, Any], home: str) -> dict[str, SideTable]:
+        sides = {
+            key: validated(SideTable, side, name, f"{home}.{key}", context)
+            for key, side in boundary.items()
+        }
+        if domain is not None:
+            place(sides, domain, name)  # refuse a boundary that touches nothing before any work
+        return sides
+
+    def files(patterns: Sequence[str]) -> tuple[Path, ...]:
+        return tuple(path for pattern in patterns for path in _matches(folder, pattern))
+
+    sides = sides_of(top.boundary, "boundary")
+    sides_of_runs = [
+        sides_of(top.boundary | run.boundary, f"run[{number}].boundary")
+        for number, run in enumerate(top.run, 1)
+    ]
+    case = Case(
         name=name,
-        readings=tuple(path for pattern in top.readings for path in _matches(folder, pattern)),
+        readings=files(top.readings),
         viscosity=fluid.viscosity,
         density=fluid.density,
         dimensional=context.dimensional,
@@ -75,6 +89,11 @@ def load_case(source: PathLike | Mapping[str, Any], **overrides: Any) -> Case:
         sides=sides,
         simulate=top.simulate,
     )
+    runs = (
+        replace(case, readings=files(run.readings), sides=own, inputs=run.inputs)
+        for run, own in zip(top.run, sides_of_runs, strict=True)
+    )
+    return replace(case, runs=tuple(runs))
 
 
 def _domain(given: Any, name: str, context: Context) -> Domain:

@@ -22,6 +22,7 @@ from flowmend.errors import InputError
 from flowmend.units import Kind, parse_unit
 
 REST = "rest"  # the side made of every edge that [boundary] does not name otherwise
+_MAX_RUNS = 200
 Effort = Literal["quick", "normal", "thorough"]
 
 
@@ -170,6 +171,24 @@ def _paths(given: Any) -> list[str]:
     return [os.fspath(path) for path in paths]
 
 
+class RunTable(Table):
+    """One operating point. Its boundary adds to the case's, or replaces sides of the same name."""
+
+    readings: Annotated[Sequence[str], PlainValidator(_paths)]
+    inputs: dict[str, Annotated[float, Field(strict=True, allow_inf_nan=False)]]
+    boundary: RawTable
+
+    @field_validator("inputs")
+    @classmethod
+    def _own_names(cls, inputs: dict[str, float]) -> dict[str, float]:
+        if not inputs:
+            raise InputError("is empty. Say what sets this run apart, as in { pump = 0.9 }.")
+        for name in folded(inputs):
+            if name in ("", "x", "y", "z", "t", "u", "v", "w", "p"):
+                raise InputError(f"the name {name!r} is taken. Give this input another.")
+        return inputs
+
+
 class CaseTable(Table):
     """The top level. Its tables are checked one by one, and only those that are there."""
 
@@ -180,14 +199,34 @@ class CaseTable(Table):
     domain: Any = None
     boundary: RawTable
     simulate: RawTable
+    run: tuple[RunTable, ...] = ()
+
+    @field_validator("run")
+    @classmethod
+    def _comparable(cls, runs: tuple[RunTable, ...]) -> tuple[RunTable, ...]:
+        if len(runs) > _MAX_RUNS:
+            raise InputError(f"there are {len(runs)} runs. Give {_MAX_RUNS} at most.")
+        inputs = [run.inputs for run in runs]
+        for number, given in enumerate(inputs, 1):
+            if given.keys() != inputs[0].keys():
+                raise InputError(
+                    f"run {number} has the inputs {', '.join(given)}, and run 1 has "
+                    f"{', '.join(inputs[0])}. Give every run the same ones."
+                )
+            if (first := inputs.index(given) + 1) < number:
+                raise InputError(
+                    f"runs {first} and {number} have the same inputs. Keep one run, and list "
+                    "all the files under its readings."
+                )
+        return runs
 
     @classmethod
     def expand(cls, given: Any) -> Any:
         table = folded(given)
-        if "run" in table:
-            raise InputError(
-                "[[run]] tables are not supported. Write a case file for each operating point."
-            )
+        if isinstance(table.get("run"), Mapping):
+            raise InputError("[run] is a single table. Head each run [[run]].")
+        if table.get("run") and "readings" in table:
+            raise InputError("there are readings beside the runs. Move them into a [[run]].")
         homes = {"fluid": FluidTable.model_fields, "domain": DomainTable.model_fields}
         for home, keys in homes.items():
             for key in table.keys() & keys:

@@ -3,6 +3,7 @@
 import json
 import zlib
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -11,6 +12,7 @@ from safetensors.numpy import save as serialise
 from flowmend.case import Domain
 from flowmend.errors import InputError, RunError
 from flowmend.files import PathLike, replacing
+from flowmend.flow.family import Family
 from flowmend.flow.model import Flow
 from flowmend.flow.network import Network
 from flowmend.flow.reach import Reach
@@ -21,21 +23,22 @@ from flowmend.units import Unit
 FORMAT_VERSION = 1
 
 
-def save(flow: Flow, path: PathLike) -> None:
-    tensors = {name: np.ascontiguousarray(t) for name, t in flow.network.tensors().items()}
+def save(model: Flow | Family, path: PathLike) -> None:
+    """A family's flows are described under "runs", and their tensors named "0/...", "1/..."."""
+    if isinstance(model, Family):
+        runs = list(zip(model.flows, model.inputs, strict=True))
+        described = {"runs": [_describe(flow) | {"inputs": inputs} for flow, inputs in runs]}
+        flows = {f"{number}/": flow for number, flow in enumerate(model.flows)}
+    else:
+        described, flows = _describe(model), {"": model}
+    tensors = {
+        prefix + name: np.ascontiguousarray(tensor)
+        for prefix, flow in flows.items()
+        for name, tensor in flow.network.tensors().items()
+    }
     if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
         raise RunError(f"{path}: not written, because the model holds values that are not finite.")
-    description = json.dumps(
-        {
-            "scales": asdict(flow.scales),
-            "reach": asdict(flow.reach),
-            "domain": flow.domain.to_json(),
-            "units": {name: asdict(unit) for name, unit in flow.units.items()},
-            "fitted_viscosity": flow.fitted_viscosity,
-            "summary": flow.summary,
-        },
-        allow_nan=False,
-    )
+    description = json.dumps(described, allow_nan=False)
     metadata = {
         "format": "flowmend",
         "format_version": str(FORMAT_VERSION),
@@ -46,8 +49,8 @@ def save(flow: Flow, path: PathLike) -> None:
         draft.write_bytes(serialise(tensors, metadata))
 
 
-def load(path: PathLike) -> Flow:
-    """Open a model that `fit` or `Flow.save` wrote."""
+def load(path: PathLike) -> Flow | Family:
+    """Open a model that `fit` or a model's `save` wrote."""
     try:
         with safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
@@ -62,15 +65,11 @@ def load(path: PathLike) -> Flow:
         if metadata["checksum"] != _checksum(metadata["description"], tensors):
             raise ValueError("its checksum does not match")
         described = json.loads(metadata["description"])
-        return Flow(
-            (DeepNetwork if "recipe" in described["summary"] else Network).from_tensors(tensors),
-            Scales(**described["scales"]),
-            Reach(**described["reach"]),
-            Domain.from_json(described["domain"]),
-            {name: Unit(**unit) for name, unit in described["units"].items()},
-            described["fitted_viscosity"],
-            described["summary"],
-        )
+        if "runs" not in described:
+            return _restore(described, tensors, "")
+        runs = described["runs"]
+        flows = (_restore(run, tensors, f"{number}/") for number, run in enumerate(runs))
+        return Family(tuple(flows), tuple(run["inputs"] for run in runs))
     except InputError:
         raise
     except OSError as error:
@@ -83,6 +82,30 @@ def load(path: PathLike) -> Flow:
             f"{path}: is damaged, or is not a flowmend model ({cause}). "
             "Copy it again from its source, or repeat the fit."
         ) from error
+
+
+def _describe(flow: Flow) -> dict[str, Any]:
+    return {
+        "scales": asdict(flow.scales),
+        "reach": asdict(flow.reach),
+        "domain": flow.domain.to_json(),
+        "units": {name: asdict(unit) for name, unit in flow.units.items()},
+        "fitted_viscosity": flow.fitted_viscosity,
+        "summary": flow.summary,
+    }
+
+
+def _restore(described: dict[str, Any], tensors: dict[str, np.ndarray], prefix: str) -> Flow:
+    own = {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
+    return Flow(
+        (DeepNetwork if "recipe" in described["summary"] else Network).from_tensors(own),
+        Scales(**described["scales"]),
+        Reach(**described["reach"]),
+        Domain.from_json(described["domain"]),
+        {name: Unit(**unit) for name, unit in described["units"].items()},
+        described["fitted_viscosity"],
+        described["summary"],
+    )
 
 
 def _checksum(description: str, tensors: dict[str, np.ndarray]) -> str:

@@ -9,9 +9,11 @@ from typing import Any
 from flowmend.case import load_case
 from flowmend.errors import InputError
 from flowmend.files import PathLike, make_folder, write_text
+from flowmend.flow.family import Family
 from flowmend.flow.fitting import fit_flow
 from flowmend.flow.model import Flow
 from flowmend.flow.problem import Problem
+from flowmend.flow.training import Progress
 from flowmend.jobs.progress import showing_progress
 from flowmend.readings import read_readings
 from flowmend.solve.device import Device
@@ -32,7 +34,7 @@ def fit(
     report: bool = True,
     device: str = "cpu",
     progress: bool = False,
-) -> Flow:
+) -> Flow | Family:
     """Recover velocity, pressure and viscosity from readings.
 
     Args:
@@ -50,7 +52,7 @@ def fit(
         device: "cpu" or "gpu".
         progress: whether to show progress on standard error.
 
-    What is given here overrides the case file.
+    What is given here overrides the case file. A case with [[run]] tables gives a `Family`.
     """
     preset = None
     if recipe is not None or steps is not None:
@@ -67,19 +69,41 @@ def fit(
         effort=effort,
         seed=seed,
     )
-    if is_case and not case.readings:
+    if is_case and not (case.readings or case.runs):
         raise InputError(f'{case.name}: names no readings. Add readings = "file.csv" at its top.')
-    problem = Problem.pose(case, read_readings(case.readings if is_case else source))
+    runs = case.runs or (case,)
+    problems = [Problem.pose(run, read_readings(run.readings or source)) for run in runs]
     processor = Device.named(device)
     folder = None if out is None else make_folder(out)
     with showing_progress(progress) as advance:
-        flow = fit_flow(problem, processor, advance, preset)
-        if folder:
-            flow.save(folder / "model.flowmend")
-            write_text(folder / "summary.json", json.dumps(flow.summary, indent=2) + "\n")
+        flows = tuple(
+            fit_flow(problem, processor, _share(advance, number, len(runs)), preset)
+            for number, problem in enumerate(problems)
+        )
+        flow = Family(flows, tuple(dict(run.inputs) for run in runs)) if case.runs else flows[0]
+        page = None
         if folder and report:
-            from flowmend.report.fit import fit_report
-
             advance(0.97, "Drawing the report")
-            write_text(folder / "report.html", fit_report(flow, problem))
+            page = _report(flow, problems)
+    if folder:
+        flow.save(folder / "model.flowmend")
+        write_text(folder / "summary.json", json.dumps(flow.summary, indent=2) + "\n")
+        if page:
+            write_text(folder / "report.html", page)
+        else:  # an earlier fit's would describe another model
+            (folder / "report.html").unlink(missing_ok=True)
     return flow
+
+
+def _share(advance: Progress, number: int, count: int) -> Progress:
+    """The progress of one among several fits, as a part of the whole."""
+    return lambda done, doing: advance((number + done) / count, doing)
+
+
+def _report(flow: Flow | Family, problems: list[Problem]) -> str:
+    from flowmend.report.family import family_report
+    from flowmend.report.fit import fit_report
+
+    if isinstance(flow, Family):
+        return family_report(flow, problems)
+    return fit_report(flow, problems[0])

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from flowmend.files import PathLike
+from flowmend.flow.family import Family
 from flowmend.flow.model import Flow
 from flowmend.flow.modelfile import load
 from flowmend.readings import write_table
@@ -12,17 +13,18 @@ if TYPE_CHECKING:
 
 
 def predict(
-    model: Flow | PathLike, points: Any, out: PathLike | None = None, *, std: bool = True
+    model: Flow | Family | PathLike, points: Any, out: PathLike | None = None, *, std: bool = True
 ) -> "pd.DataFrame":
     """The points' table with velocity, pressure and their standard deviations added.
 
     Args:
         model: a fitted flow, or its file.
         points: a file, a DataFrame, named arrays, or an array of rows (x, y) or (x, y, t).
+            For a model of several runs, a table that also has a column for each input.
         out: a CSV file to write the table to.
         std: whether to add the standard deviations, which take most of the time.
     """
-    flow = model if isinstance(model, Flow) else load(model)
+    flow = model if isinstance(model, Flow | Family) else load(model)
     table = flow.predict(points, std=std)
     if out is not None:
         write_table(table, out)

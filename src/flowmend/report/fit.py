@@ -28,17 +28,20 @@ def fit_report(flow: Flow, problem: Problem) -> str:
     """The text of report.html."""
     # The defaults keep out the user's own Matplotlib style, and the context gives it back after.
     with style.context(["default", STYLE]):
-        report = _Report(flow, problem)
-        sections = [
-            report.comparison(),
-            report.fields(),
-            *([] if flow.steady else [report.history()]),
-            *([] if "recipe" in flow.summary else [report.uncertainty()]),
-            report.residuals(),
-            Section("Summary", [summary_table(flow)]),
-        ]
+        sections = [*fit_sections(flow, problem), Section("Summary", [summary_table(flow)])]
         title, summary = f"Flow fitted to {PurePath(problem.readings.name).name}", flow.summary
         return page(title, summary["verdict"], sections, warning=not summary["equations"]["hold"])
+
+
+def fit_sections(flow: Flow, problem: Problem) -> list[Section]:
+    report = _Report(flow, problem)
+    return [
+        report.comparison(),
+        report.fields(),
+        *([] if flow.steady else [report.history()]),
+        *([] if "recipe" in flow.summary else [report.uncertainty()]),
+        report.residuals(),
+    ]
 
 
 class _Report:

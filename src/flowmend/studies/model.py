@@ -12,13 +12,12 @@ import numpy as np
 from flowmend.flow.recipes.presets import RECIPES
 
 if TYPE_CHECKING:
-    from flowmend.flow.model import Flow
     from flowmend.report.page import Section
     from flowmend.studies.claims import Claim
     from flowmend.studies.results import Results
 
 FIELDS = ("u", "v", "p")
-Fit = Callable[..., "Flow"]  # flowmend.fit, which lies in a layer above
+Fit = Callable[..., Any]  # flowmend.fit, which lies in a layer above
 
 
 @dataclass(frozen=True, eq=False)
