@@ -1,5 +1,6 @@
 """The `flowmend` command. Each module here handles one command's arguments and nothing else."""
 
+import gc
 import sys
 
 import typer
@@ -23,8 +24,11 @@ for command in (demo, fit, predict, simulate, study):
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # else the collector takes a tenth of a quick fit, in the imports
     try:
         app()
     except FlowmendError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(error.exit_status)
+    finally:
+        gc.freeze()  # and as long again at exit

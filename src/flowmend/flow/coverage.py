@@ -15,7 +15,7 @@ def covered(xy: np.ndarray) -> Domain:
     rim = min(spacing / 2, 0.05)
     cells = max(int(1 / (4 * spacing)), 1)
     shape = shapely.box(-rim, -rim, 1 + rim, 1 + rim)
-    if not np.histogram2d(*places.T, bins=cells, range=[[0, 1]] * 2)[0].all():
+    if not np.histogramdd(places, bins=cells, range=[(0, 1)] * 2)[0].all():
         points = shapely.multipoints(places)
         edges = shapely.length(
             shapely.get_parts(shapely.delaunay_triangles(points, only_edges=True))

@@ -68,26 +68,29 @@ class Edges:
             return scales.value("p", values)
         return values / scales.speed * (scales.length if boundary.kind == "normal_gradient" else 1)
 
-    def start(self, aspect: float) -> tuple[Lattice, np.ndarray]:
-        """The first lattice, finer where the flow must be sharp, and the corners that get units."""
-        lattice, corners = Lattice.over(self._region, aspect), []
-        for place, inwards, turn in self._corners():
-            velocities = self._velocities_at(place)
-            known = len(velocities) == 2 and not np.isnan(velocities).any()
-            jumps = known and np.abs(velocities[0] - velocities[1]).max() > 1e-6
-            if jumps or (len(velocities) and turn < -_SHARP):
-                lattice = lattice.focused(place, 2.2, BASE_LEVEL + 2)
-            # A unit's singular point and its branch cut must stay out of the fluid.
-            direction = np.array([np.cos(inwards), np.sin(inwards)])
-            source = place - (1e-4 if jumps else 2e-3) * direction
-            cut = shapely.LineString([source, source - self._region.length * direction])
-            if (jumps or (not known and turn > _SHARP)) and not cut.intersects(self._region):
-                corners.append((not jumps, *source, inwards))
+    def first_lattice(self, aspect: float) -> Lattice:
+        """Finer where the flow must be sharp: at jumps, at walls that jut out, and round holes."""
+        lattice = Lattice.over(self._region, aspect)
+        for corner in self._corners:
+            if corner.jumps or (corner.turn < -_SHARP and not np.isnan(corner.velocities).all()):
+                lattice = lattice.focused(corner.place, 2.2, BASE_LEVEL + 2)
         for ring in self.rings[1:]:
             low, high = ring.min(axis=0), ring.max(axis=0)
             level = np.ceil(np.log2(3 * (lattice.coarsest / (high - low).max()).max()))
             lattice = lattice.focused((low + high) / 2, 3.0, min(int(level), BASE_LEVEL + 4))
-        return lattice, np.reshape(sorted(corners)[:_MOST_CORNERS], (-1, 4))[:, 1:]
+        return lattice
+
+    @cached_property
+    def singular(self) -> list["Corner"]:
+        """The corners at which the velocity jumps, or may. A branch cut must miss the fluid."""
+
+        def fits(corner: Corner) -> bool:
+            far = corner.source - self._region.length * _direction(corner.inwards)
+            return not shapely.LineString([corner.source, far]).intersects(self._region)
+
+        jumps = [c for c in self._corners if c.jumps]
+        unknown = [c for c in self._corners if np.isnan(c.velocities).any() and c.turn > _SHARP]
+        return list(filter(fits, jumps + unknown))[:_MOST_CORNERS]
 
     @cached_property
     def unknown(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -116,8 +119,9 @@ class Edges:
                 sides.append(np.full(steps.sum(), len(sides)))
         return np.concatenate(starts), np.concatenate(ends), np.concatenate(sides)
 
-    def _corners(self) -> list[tuple[np.ndarray, float, float]]:
-        """Where the edge turns sharply or a condition ends: the place, inward angle and turn."""
+    @cached_property
+    def _corners(self) -> list["Corner"]:
+        """Where the edge turns sharply or a condition ends."""
         ends = np.reshape([path[end] for path in self.paths for end in (0, -1)], (-1, 2))
         found = []
         for ring in self.rings:
@@ -125,20 +129,43 @@ class Edges:
             ring = shapely.get_coordinates(shapely.snap(line, shapely.multipoints(ends), _NEAR))
             for place, heading, turn in zip(ring[:-1], *_turns(ring), strict=True):
                 if abs(turn) > _SHARP or (np.hypot(*(ends - place).T) < _NEAR).any():
-                    found.append((place, heading + (np.pi - turn) / 2, turn))
+                    sides = _direction(np.array([heading - turn + np.pi, heading]))
+                    velocities = np.array([self._velocity(place, side) for side in sides])
+                    found.append(
+                        Corner(place, turn, heading + (np.pi - turn) / 2, sides, velocities)
+                    )
         return found
 
-    def _velocities_at(self, place: np.ndarray) -> np.ndarray:
-        """The velocities that are given just before and just after a place on the edge."""
-        found = []
+    def _velocity(self, place: np.ndarray, side: np.ndarray) -> np.ndarray:
+        """What is given at a place, on the edge that leaves it in the direction `side`."""
+        beside = shapely.Point(place + 3 * _NEAR * side)
         for path, boundary in zip(self.paths, self.boundaries, strict=True):
-            line = shapely.LineString(path)
-            if boundary.kind == "velocity" and line.distance(shapely.Point(place)) < _NEAR:
-                ends_here = (
-                    not line.is_closed and np.hypot(*(path[[0, -1]] - place).T).min() < _NEAR
-                )
-                found += [self.given(boundary, place[None])[:, 0]] * (1 if ends_here else 2)
-        return np.array(found)
+            if boundary.kind == "velocity" and shapely.LineString(path).distance(beside) < _NEAR:
+                return self.given(boundary, place[None])[:, 0]
+        return np.full(2, np.nan)
+
+
+@dataclass(frozen=True)
+class Corner:
+    place: np.ndarray
+    turn: float  # to the left, so that it is positive where the fluid's corner is convex
+    inwards: float  # the angle that halves the fluid
+    sides: np.ndarray  # (2, 2): the directions of the two edges that meet here
+    velocities: np.ndarray  # (2, 2): as given on each; NaN is unknown
+
+    @property
+    def jumps(self) -> bool:
+        difference = self.velocities[1] - self.velocities[0]
+        return bool(np.hypot(*difference) > 1e-6)
+
+    @property
+    def source(self) -> np.ndarray:
+        """The singular point, just outside so that the pressure stays finite."""
+        return self.place - (1e-4 if self.jumps else 2e-3) * _direction(self.inwards)
+
+
+def _direction(angle: np.ndarray | float) -> np.ndarray:
+    return np.stack([np.cos(angle), np.sin(angle)], axis=-1)
 
 
 def _turns(ring: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -24,6 +24,18 @@ def momentum(f: Fields, viscosity: Any) -> list[Any]:
     return [sum(forces(f, viscosity, component)) for component in AXES]
 
 
+def imbalance(values: np.ndarray, areas: np.ndarray | None = None) -> float:
+    """The mean residual of momentum, as a share of the largest force in it.
+
+    `values` holds `forces` for each component, as (components, 3, instants, places).
+    """
+    residual = np.hypot(*values.sum(axis=1)).mean(axis=0)
+    size = np.hypot(*values).max(axis=0).mean(axis=0)
+    # Where the fluid rests, any residual would be a large share.
+    floor = 0.3 * np.average(np.sqrt(size), weights=areas) ** 2 + 0.01
+    return float(np.average(residual / (size + floor), weights=areas))
+
+
 def continuity(f: Fields) -> Any:
     return sum(f(component, axis) for component, axis in AXES.items())
 

@@ -28,9 +28,9 @@ def fit_flow(
             from flowmend.flow.recipes.fitting import fit_recipe
 
             return fit_recipe(problem, recipe, device, progress)
-        with np.errstate(over="raise", invalid="raise"):
+        with np.errstate(over="raise", invalid="raise"), device.working_on(0):
             return _fit(problem, device, progress)
-    except (FloatingPointError, np.linalg.LinAlgError) as error:
+    except (ArithmeticError, np.linalg.LinAlgError) as error:
         raise RunError(
             f"{problem.readings.name}: the fit diverged ({error}), and nothing was saved. Check "
             "the units of the readings, the viscosity and the boundary values."
@@ -51,20 +51,22 @@ def _fit(problem: Problem, device: Device, progress: Progress) -> Flow:
 
     progress(0.95, "Working out the error bars")
     state, times = trained.state, observations.times
-    network = network_of(state, trained.shortfall, random)
-    # Learned modes are taken as exact, so the error bars do not know where in time they are guessed.
-    spells = spells_of(times) if trained.learned_modes else np.array([[0, times[-1]]])
-    reach = Reach.of(network, sample_places(state, 100, random), spells)
     findings = Findings(
         viscosity=state.viscosity,
         viscosity_std=viscosity_std(state) if viscosity is None else 0.0,
         noise=dict(zip(state.misfits, np.sqrt(state.variances), strict=True)),
         held_out=trained.held_out,
         imbalance=state.imbalance,
+        overruled=trained.overruled,
         conserves_mass=state.layer.curl,
         rows=int(observations.rows.sum()),
         frames_set_aside=set_aside.tolist(),
-        network={"units": len(state.layer), "modes": len(network.timeline)},
+        network={"units": len(state.layer), "modes": len(state.setting.timeline)},
     )
     summary = summarise(problem, findings)
+    known = summary["viscosity"]["identifiable"]
+    network = network_of(state, trained.shortfall, known, random)
+    # Learned modes are taken as exact, so their error bars know of no gap in time.
+    spells = spells_of(times) if trained.learned_modes else np.array([[0, times[-1]]])
+    reach = Reach.of(network, sample_places(state, 100, random), spells)
     return Flow(network, scales, reach, problem.domain, problem.units, state.viscosity, summary)

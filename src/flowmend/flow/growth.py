@@ -33,10 +33,9 @@ def unbalanced(state: State) -> np.ndarray:
         (terms.momentum, terms.force(viscosity) ** -2),
         *((term, 1.0) for term in terms.boundaries),
     ]
-    return sum(
-        scale * np.bincount(term.cells, terms.strain(term, weights, viscosity), len(lattice))
-        for term, scale in parts
-    )
+    cells = np.concatenate([term.cells for term, _ in parts])
+    strains = [scale * terms.strain(term, weights, viscosity) for term, scale in parts]
+    return np.bincount(cells, np.concatenate(strains), len(lattice))
 
 
 def finer(state: State, misses: list[np.ndarray], most_units: int) -> Lattice:

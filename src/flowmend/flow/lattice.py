@@ -8,7 +8,7 @@ import shapely
 
 BASE_LEVEL = 2  # the finest level that covers the whole fluid from the start
 DEEPEST_LEVEL = 12
-_DIAGONAL = np.array([[0, 0], [1, 1]])
+_QUARTERS = np.array([[0, 0], [1, 1], [0, 1], [1, 0]])
 _AROUND = np.array([[i, j] for i in range(-1, 3) for j in range(-1, 3)])
 
 
@@ -66,10 +66,10 @@ class Lattice:
             rows = np.where(found < 0, rows, found)
         return rows
 
-    def samples(self) -> np.ndarray:
-        """Two places in each of the finest cells: the centres of two opposite quarters."""
+    def samples(self, count: int) -> np.ndarray:
+        """Places in the finest cells: the centres of all four quarters, or of two opposite ones."""
         cells = self.cells[self.levels >= BASE_LEVEL]
-        children = _children(cells, _DIAGONAL)
+        children = _children(cells, _QUARTERS[:count])
         places = self._centres(children[self._find(children) < 0])
         return places[shapely.contains_xy(self.region, places)]
 

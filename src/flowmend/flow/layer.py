@@ -91,24 +91,35 @@ class Layer:
         modes, first = weights.shape[1], self.first_monomial
         grids = np.zeros((len(weights), modes, len(of_y) + 4, len(of_x) + 4))
         grids[:, :, by_y, by_x] = weights[:, :, first:]
+        # The factors of one width lie together, and pair only with each other.
+        kinds = np.r_[np.zeros(len(POWERS)), self.widths[:, 0]]
+        pairs = [
+            [
+                slice(rows[kinds == kind].min(), rows[kinds == kind].max() + 1)
+                for rows in (by_y, by_x)
+            ]
+            for kind in np.unique(kinds)
+        ]
         sources = {name: self.source(name) for name in FIELDS}
         result = {name: np.empty((modes, len(places))) for name in FIELDS}
-        for start in range(0, len(places), 4 * _CHUNK):
-            part = slice(start, start + 4 * _CHUNK)
+        for start in range(0, len(places), 8 * _CHUNK):
+            part = slice(start, start + 8 * _CHUNK)
             x, y = (self._tables(axis, places[part, axis], int(self.curl)) for axis in range(2))
             for name, (sign, key) in sources.items():
                 head = self.heads.index(key[0])
-                values = np.einsum("kjn,jn->kn", grids[head] @ x[key[1]], y[key[2]])
-                values += weights[head, :, :first] @ self._corner_features(places[part], key)
+                values = weights[head, :, :first] @ self._corner_features(places[part], key)
+                for rows, columns in pairs:
+                    summed = grids[head, :, rows, columns] @ x[key[1], columns]
+                    values += np.einsum("kjn,jn->kn", summed, y[key[2], rows])
                 result[name][:, part] = sign * values
         return result
 
     @cached_property
     def _factors(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each axis, the distinct Gaussians (centre + i width) and each unit's table row."""
+        """For each axis, the distinct Gaussians (width + i centre) and each unit's table row."""
         result = []
         for axis in range(2):
-            pairs = self.centres[:, axis] + 1j * self.widths[:, axis]
+            pairs = self.widths[:, axis] + 1j * self.centres[:, axis]
             distinct, rows = np.unique(pairs, return_inverse=True)
             result.append((distinct, np.concatenate([POWERS[:, axis], rows + 4])))
         return result
@@ -116,13 +127,13 @@ class Layer:
     def _tables(self, axis: int, at: np.ndarray, order: int) -> np.ndarray:
         """(order + 1, 4 + Gaussians, places): the four powers, then the Gaussians, of one axis."""
         gaussians = self._factors[axis][0][:, None]
-        tables = np.zeros((order + 1, 4 + len(gaussians), len(at)))
-        tables[0, 0] = 1
+        tables = np.empty((order + 1, 4 + len(gaussians), len(at)))
+        tables[:, 0] = np.eye(order + 1, 1)
         for power in range(1, 4):
             tables[0, power] = tables[0, power - 1] * at
             tables[1:, power] = power * tables[:-1, power - 1]
-        bells, rate = tables[:, 4:], 1 / gaussians.imag**2
-        offset = gaussians.real - at
+        bells, rate = tables[:, 4:], 1 / gaussians.real**2
+        offset = gaussians.imag - at
         slope = offset * rate
         offset *= slope
         # The floor keeps products clear of subnormal numbers, on which processors crawl.
@@ -144,12 +155,13 @@ class Layer:
         turn = np.exp(-1j * self.corners[:, 2:])
         offsets = [places[:, axis] - self.corners[:, axis, None] for axis in range(2)]
         z = offsets[0] + 1j * offsets[1]
+        reciprocal = z.conj() * (1 / (offsets[0] ** 2 + offsets[1] ** 2))
 
         def logarithm(a: int, b: int) -> np.ndarray:
             n = a + b
             if n == 0:
                 return 1j * np.angle(z * turn)  # only the imaginary part is used
-            return 1j**b * (-1) ** (n - 1) * math.factorial(n - 1) / z**n
+            return 1j**b * (-1) ** (n - 1) * math.factorial(n - 1) * reciprocal**n
 
         if head == "p":
             slope = 2 * logarithm(a + 1, b)

@@ -40,7 +40,7 @@ class Misfit:
     ) -> None:
         self.moments, self.used = moments, used
         self._head = head
-        self._features, self._unknowns, self._device = features, unknowns, device
+        self.features, self._unknowns, self._device = features, unknowns, device
 
     def errors(self, weights: np.ndarray) -> np.ndarray:
         """The sum of squared errors at every place, used or not."""
@@ -74,16 +74,16 @@ class Misfit:
         return self._gathered(np.einsum("pkl,pl->pk", directions, noise) * self.used[:, None])
 
     def _fields(self, weights: np.ndarray) -> np.ndarray:
-        return (weights[self._head] @ self._features).T
+        return (weights[self._head] @ self.features).T
 
     def _gathered(self, at_places: np.ndarray) -> np.ndarray:
         weights = np.zeros(self._unknowns.shape)
-        weights[self._head] = at_places.T @ self._features.T
+        weights[self._head] = at_places.T @ self.features.T
         return self._unknowns.vector_of(weights)
 
     @cached_property
     def blocks(self) -> Sequence[np.ndarray]:
-        unknowns, features = self._unknowns, self._features
+        unknowns, features = self._unknowns, self.features
         gram = self.moments.gram * self.used[:, None, None]
         if not unknowns.whole:
             gram = np.einsum("pkk->p", gram)[:, None, None] / unknowns.modes

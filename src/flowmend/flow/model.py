@@ -1,10 +1,13 @@
 """A fitted flow, in the user's own units."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
+from threadpoolctl import threadpool_limits
 
 from flowmend.case import Domain
 from flowmend.errors import InputError
@@ -22,7 +25,7 @@ if TYPE_CHECKING:
 
     from flowmend.flow.recipes.deep import DeepNetwork
 
-_BATCH = 250_000  # points at a time
+_BATCH = 125_000  # points at a time
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,10 +81,17 @@ class Flow:
         wanted = np.flatnonzero(np.isfinite(xy[:, 0] + xy[:, 1] + times))
         if self.domain.holes:
             wanted = wanted[~self.domain.solid(xy[wanted])]
-        for start in range(0, len(wanted), _BATCH):
+
+        def fill(start: int) -> None:
             rows = wanted[start : start + _BATCH]
             for name, values in self._values(self.scales.place(xy[rows]), times[rows], std).items():
                 result[name][rows] = values * self.scales.unit(name[0]) + self.scales.offset(name)
+
+        if len(wanted) <= _BATCH:
+            fill(0)
+        else:
+            with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+                list(pool.map(fill, range(0, len(wanted), _BATCH)))
         return result
 
     def balance(self, xy: np.ndarray, t: float = 0.0) -> dict[str, np.ndarray]:

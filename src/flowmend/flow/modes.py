@@ -25,8 +25,7 @@ class Modes(NamedTuple):
 def learn_modes(observations: Observations, layer: Layer, most: int, tolerance: float) -> Modes:
     """The modes that stand above the noise and `tolerance`, and those that the equations add."""
     times, tolerance = observations.times, tolerance / 2
-    counts = sum(column.counts for column in observations.velocities.values())
-    smooth = _smooth_functions(times, np.asarray(counts.sum(axis=0)))
+    smooth = _smooth_functions(times, observations.velocity_counts(axis=0))
     spectrum, noise = _spectrum(observations, layer, smooth(times))
     wiggles = int(np.flatnonzero(np.r_[True, spectrum.any(axis=0)]).max())
     steps = np.linspace(0, times[-1], 8 * max(wiggles, 8))
@@ -57,7 +56,7 @@ def _smooth_functions(times: np.ndarray, counts: np.ndarray) -> BSpline:
     knots = times[-1] * np.arange(-5, intervals + 6) / intervals
     design = BSpline.design_matrix(times, knots, 5, extrapolate=True)
     gram = (design.T * (counts / counts.sum()) @ design).toarray()
-    rough = np.diff(np.eye(len(gram)), min(3, len(times)), axis=0)
+    rough = np.diff(np.eye(len(gram)), min(4, len(times)), axis=0)
     shares, vectors = eigh(gram, gram + rough.T @ rough / intervals)
     seen = shares > 1e-3
     return BSpline(knots, (vectors[:, seen] / np.sqrt(shares[seen]))[:, ::-1], 5)

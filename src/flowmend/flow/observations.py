@@ -65,6 +65,10 @@ class Observations:
     def velocities(self) -> dict[str, Column]:
         return {name: column for name, column in self.columns.items() if name != "p"}
 
+    def velocity_counts(self, axis: int) -> np.ndarray:
+        """How many values of velocity each time (axis 0) or each place (axis 1) has."""
+        return np.sum([column.counts.sum(axis=axis) for column in self.velocities.values()], axis=0)
+
     def at_times(self, keep: np.ndarray) -> "Observations":
         columns = {name: column.at_times(keep) for name, column in self.columns.items()}
         return replace(self, times=self.times[keep], rows=self.rows[keep], columns=columns)

@@ -18,6 +18,8 @@ from flowmend.solve.gauss_newton import Evidence, Penalty, slack
 _FINER = 1 / 16  # a new unit's variance, over that of the unit that it refines
 _STEEPEST = 1 / 256  # the evidence may not starve a level below this share of the one above
 _FIRST_STIFFNESS = 0.1
+# How many parameters' worth of evidence it takes to move each kind of variance.
+_LEVEL_DOUBT, _PLACE_DOUBT, _EDGE_DOUBT = 0.3, 1.0, 0.003
 
 
 @dataclass(eq=False)
@@ -27,6 +29,7 @@ class Prior:
     steps: tuple[np.ndarray, np.ndarray, np.ndarray]  # see `Edges.unknown`
     variances: np.ndarray  # (heads, modes, units)
     stiffness: np.ndarray  # (heads of velocity, modes, steps for each component that a head gives)
+    tuned: float = 0.0  # about how many of these the readings have decided
 
     @classmethod
     def first(
@@ -55,8 +58,7 @@ class Prior:
     def pressure_precision(self, force: float, weights: np.ndarray) -> np.ndarray:
         """A wide prior for a pressure that only the equations see, in a flow of this force."""
         sizes = np.r_[np.full(self.layer.first_gaussian, 10.0), self.lattice.sizes]
-        nearby = self._pools[2]
-        needed = (weights[0] ** 2).max(axis=0) @ nearby / nearby.sum(axis=0)
+        needed = self._typical(weights[0]).max(axis=0)
         return 1 / np.maximum((10 * force * sizes) ** 2, 100 * needed)
 
     def penalty(self, unknowns: Unknowns, weights: np.ndarray, viscosity_std: float) -> Penalty:
@@ -77,11 +79,18 @@ class Prior:
         lift = np.exp(
             np.where(coarser < 0, -23.0, levels[..., coarser] + np.log(_STEEPEST)) - levels
         )
-        by_level = slack(found @ members, expected @ members, 0.3, np.maximum(lift, 1)) @ members.T
+        by_level = (
+            slack(found @ members, expected @ members, _LEVEL_DOUBT, np.maximum(lift, 1))
+            @ members.T
+        )
         local = self.variances / np.exp(levels @ members.T)
-        by_place = slack(found / np.exp(by_level) @ nearby, expected @ nearby, 1.0, 1 / local)
-        # Whatever the readings say, the equations may need a unit: never hold it below that.
-        needed = weights**2 @ nearby / nearby.sum(axis=0)
+        by_place = slack(
+            found / np.exp(by_level) @ nearby, expected @ nearby, _PLACE_DOUBT, 1 / local
+        )
+        # Whatever the readings say, the equations may need a unit: never hold it below that,
+        # and leave ample room on a level where the readings have no say.
+        decided = np.abs(expected @ members)
+        needed = self._typical(weights) * (3 + 30 * np.exp(-decided) @ members.T)
         self.variances = np.maximum(self.variances * np.exp(by_level + by_place), needed)
 
         by_head = (len(unknowns.heads), *self.stiffness.shape[1:])
@@ -89,8 +98,15 @@ class Prior:
             part.reshape(by_head)[-len(self.stiffness) :] @ self._along for part in evidence.rows
         )
         self.stiffness = np.minimum(
-            self.stiffness / np.exp(slack(found, expected, 0.003)), stiffest
+            self.stiffness / np.exp(slack(found, expected, _EDGE_DOUBT)), stiffest
         )
+        # `_along` counts each step about nine times.
+        self.tuned = float(np.sum(-np.expm1(-decided)) + np.sum(-np.expm1(-np.abs(expected))) / 9)
+
+    def _typical(self, weights: np.ndarray) -> np.ndarray:
+        """The mean square of the weights near each, on its level."""
+        nearby = self._pools[2]
+        return weights**2 @ nearby / nearby.sum(axis=0)
 
     @cached_property
     def _pools(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ import numpy as np
 from flowmend.flow import growth
 from flowmend.flow.state import Setting, State
 
+_POTENTIALS = 160
 _NOTICEABLE = 0.01  # of the speed: less flow through the plane than this is left as noise
 
 
@@ -23,15 +24,14 @@ def smoothed(setting: Setting, most_units: int, tolerance: float) -> State:
 
     aspect = first_aspect(setting.edges.rings[0])
     state = begun(aspect, curl=True)
-    if abs(np.log((better := _aspect(state, aspect)) / aspect)) > 0.5:
+    if state.freedom.sum() > 15 and abs(np.log((better := _aspect(state, aspect)) / aspect)) > 0.5:
         state = begun(aspect := better, curl=True)
-    sources = _Sources(state)
     while True:
         lattice = state.lattice
         if np.sqrt(state.variances.max()) > tolerance:
             lattice = growth.finer(state, [growth.unexplained(state)], most_units)
         # While there is growth to come, some of what looks like a source is missing detail.
-        if state.layer.curl and sources.share(state) > (0 if lattice is state.lattice else 0.2):
+        if _through_plane(state) > (0 if lattice is state.lattice else 0.2):
             state = begun(aspect, curl=False)
         elif lattice is state.lattice:
             return state
@@ -50,32 +50,29 @@ def _aspect(state: State, usual: float) -> float:
     return float(np.clip(((yy + xy) / (xx + xy)) ** 0.375, usual / 2.5, usual * 2.5))
 
 
-class _Sources:
-    """Tests whether fluid enters and leaves the plane, which no stream function can show."""
+def _through_plane(state: State) -> float:
+    """The share of the misfit that a potential would explain; zero unless clear and noticeable.
 
-    def __init__(self, state: State) -> None:
-        self._slopes: list[np.ndarray] = []
-        if {"u", "v"} <= state.misfits.keys():
-            places = state.setting.observations.places
-            slopes = state.layer.features(places, [("psi", 1, 0), ("psi", 0, 1)]).values()
-            self._slopes = [slope[state.layer.first_monomial :] for slope in slopes]
-
-    def share(self, state: State) -> float:
-        """How much of the misfit a potential would explain; zero unless clearly and noticeably."""
-        if not self._slopes:
-            return 0.0
-        misfits = [state.misfits[name] for name in "uv"]
-        counts = [
-            np.einsum("pkk->p", m.moments.gram) * m.used / state.unknowns.modes for m in misfits
-        ]
-        gram, load = 0, 0
-        for slope, count, misfit in zip(self._slopes, counts, misfits, strict=True):
-            gram += state.setting.device.gram(slope * np.sqrt(count))
-            load += slope @ misfit.excess(state.weights)
-        ridge = np.diag(np.diagonal(gram)) * 1e-9 + 1e-12 * np.eye(len(gram))
-        explained = np.vdot(load, np.linalg.solve(gram + ridge, load))
-        total = sum(misfit.errors(state.weights) @ misfit.used for misfit in misfits)
-        samples = sum(misfit.moments.samples @ misfit.used for misfit in misfits)
-        by_chance = np.size(load) * max(state.variances[:2].max(), total / samples)
-        clear = explained > 3 * by_chance and explained > _NOTICEABLE**2 * np.sum(counts)
-        return float(explained / total) if clear else 0.0
+    Fluid that enters or leaves the plane has one, and no stream function can show it.
+    """
+    if not (state.layer.curl and {"u", "v"} <= state.misfits.keys()):
+        return 0.0
+    u, v, modes = state.misfits["u"], state.misfits["v"], state.unknowns.modes
+    samples = sum(misfit.moments.samples @ state.used for misfit in (u, v))
+    # The coarsest units come first. Take no more than the readings can test.
+    first = state.layer.first_monomial + 1
+    some = slice(first, first + min(int(samples / (8 * modes)) + 1, _POTENTIALS))
+    gram, load = 0, 0
+    # A unit's gradient is its curl turned by a right angle.
+    for misfit, slope in ((u, -v.features[some]), (v, u.features[some])):
+        counts = np.einsum("pkk->p", misfit.moments.gram) * state.used / modes
+        gram += state.setting.device.gram(slope * np.sqrt(counts))
+        load += slope @ misfit.excess(state.weights)
+    ridge = np.diag(np.diagonal(gram) * 1e-9 + 1e-12)
+    explained = np.vdot(load, np.linalg.solve(gram + ridge, load))
+    total = sum(misfit.errors(state.weights) @ state.used for misfit in (u, v))
+    spare = samples - np.size(load) - state.freedom.sum()
+    if spare < 50 or explained < _NOTICEABLE**2 * samples:
+        return 0.0
+    by_chance = np.size(load) * (total - explained) / spare
+    return float(explained / total) * (explained > by_chance * (2 + 10 / np.sqrt(np.size(load))))

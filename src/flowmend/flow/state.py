@@ -17,7 +17,7 @@ from flowmend.flow.timeline import Timeline
 from flowmend.flow.trust import Trust
 from flowmend.flow.unknowns import Unknowns
 from flowmend.solve.device import Device
-from flowmend.solve.gauss_newton import Step
+from flowmend.solve.gauss_newton import Step, Strain
 
 _WIDTH = 1.2  # of a Gaussian, in cells
 _LONGEST_STEP = 0.5  # of the speed
@@ -43,11 +43,17 @@ class Setting:
         return {name: Moments(column, modes) for name, column in self.observations.columns.items()}
 
 
-def layer_on(lattice: Lattice, corners: np.ndarray, curl: bool = True) -> Layer:
-    return Layer(corners if curl else corners[:0], lattice.centres, _WIDTH * lattice.sides, curl)
+def layer_on(lattice: Lattice, edges: Edges, curl: bool = True) -> Layer:
+    corners = np.reshape([(*c.source, c.inwards) for c in edges.singular if curl], (-1, 3))
+    return Layer(corners, lattice.centres, _WIDTH * lattice.sides, curl)
 
 
 class State:
+    step: Step  # the latest
+    misfits: dict[str, Misfit]
+    weights: np.ndarray  # (heads, modes, units)
+    _misses: np.ndarray | None  # the squared residuals that the latest step foresaw
+
     def __init__(self, setting: Setting, aspect: float, curl: bool = True) -> None:
         self.setting, self.used = setting, setting.used
         self.viscosity = setting.viscosity or _FIRST_VISCOSITY
@@ -56,8 +62,9 @@ class State:
         self.trust = Trust()
         self.physics: Physics | None = None
         self._has_pressure = False
-        lattice, corners = setting.edges.start(aspect)
-        layer = layer_on(lattice, corners, curl)
+        self._strengths = np.zeros(())
+        lattice = setting.edges.first_lattice(aspect)
+        layer = layer_on(lattice, setting.edges, curl)
         self.prior = Prior.first(lattice, layer, setting.edges.unknown, setting.amplitudes)
         self.weights = np.zeros(self.prior.variances.shape)
         self._lay_out()
@@ -95,7 +102,7 @@ class State:
         return float(np.sqrt(2 * self.freedom.sum() / self.information))
 
     def grow(self, lattice: Lattice) -> None:
-        layer = layer_on(lattice, self.layer.corners, self.layer.curl)
+        layer = layer_on(lattice, self.setting.edges, self.layer.curl)
         self.weights = np.pad(self.weights, [(0, 0), (0, 0), (0, len(layer) - len(self.layer))])
         self.prior = self.prior.grown(lattice, layer)
         self.trust.restart()
@@ -109,6 +116,7 @@ class State:
         """Fit the readings without the equations."""
         self._solve(revisions)
         self.weights = self.weights + self.unknowns.weights_of(self.step.step)
+        self._alone = self._errors(self.weights), self.variances, self.freedom
 
     def improve(self, revisions: int) -> float:
         """Take one Gauss–Newton step with the equations. Returns its size, as a speed."""
@@ -120,7 +128,9 @@ class State:
             self._misses *= self._has_pressure / terms.force(self.viscosity) ** 2
         self.physics = None  # frees its matrices before the next are formed
         self.physics = Physics(
-            trust.rows(terms, self.weights, self.viscosity, infer, self._misses),
+            trust.rows(
+                terms, self.weights, self.viscosity, infer, self._misses + self._corner_misses()
+            ),
             terms.modes,
             self.weights,
             self.prior.pressure_precision(terms.force(self.viscosity), self.weights),
@@ -140,10 +150,33 @@ class State:
         return size
 
     def revise_trust(self) -> None:
-        """Blocks by mode cannot weigh the equations' evidence, so they stop at a lower trust."""
-        whole = self.unknowns.whole
-        most = max(self.information, 1e4) * (10 if whole else 1)
-        self.trust.revise(self._evidence.constraints if whole else None, most)
+        most = float(np.clip(self.information, 1e4, 1e9))  # past which rounding would rule
+        if self.unknowns.whole:
+            self.trust.revise(self._evidence.constraints, 10 * most)
+        else:  # blocks by mode cannot weigh the equations' evidence
+            self.trust.revise(self.sacrifice, most)
+
+    @property
+    def sacrifice(self) -> Strain:
+        """How much misfit the equations have added to that of the readings alone, in variances.
+
+        True equations take away parameters that fitted noise, and add no more than their number.
+        """
+        errors, variances, freedom = self._alone
+        return Strain(((self._errors(self.weights) - errors) / variances).sum(), 2 * freedom.sum())
+
+    def _corner_misses(self) -> np.ndarray:
+        """Else the equations would erase a jump that the readings show, to lose its inertia."""
+        corners = self.layer.corners[:, :2]
+        squares = (
+            (self.weights[1, :, : 2 * len(corners)] ** 2).sum(axis=0).reshape(-1, 2).sum(axis=1)
+        )
+        unknown = np.array([not c.jumps for c in self.setting.edges.singular][: len(corners)])
+        self._strengths = np.maximum(self._strengths, squares * unknown)
+        return (
+            self.terms.beyond_reach(corners, self._strengths)
+            / self.terms.force(self.viscosity) ** 2
+        )
 
     def _solve(self, revisions: int) -> None:
         """Solve the linearised problem, each revision retuning the prior and the noise to it."""
@@ -165,9 +198,11 @@ class State:
 
     def _lay_out(self) -> None:
         moments, layer = self.setting.moments, self.layer
-        self.unknowns = Unknowns(layer.heads, *self.weights.shape[1:], "p" not in moments)
+        self.unknowns = Unknowns(
+            layer.heads, len(self.setting.timeline), len(layer), "p" not in moments
+        )
         vars(self).pop("terms", None)
-        self._misses: np.ndarray | None = None
+        self._misses = None
         self._responses = layer.responses(self.setting.observations.places, moments)
         self._read()
 
@@ -178,9 +213,11 @@ class State:
             for name, moments in self.setting.moments.items()
         }
 
+    def _errors(self, weights: np.ndarray) -> np.ndarray:
+        return np.array([misfit.errors(weights) @ self.used for misfit in self.misfits.values()])
+
     def _estimate_noise(self, weights: np.ndarray) -> None:
-        misfits = self.misfits.values()
-        errors = np.array([misfit.errors(weights) @ self.used for misfit in misfits])
+        misfits, errors = self.misfits.values(), self._errors(weights)
         counts = np.array([misfit.moments.samples @ self.used for misfit in misfits])
         spare = np.maximum(counts - self.freedom, 0)
         # A column with few readings borrows from the others.

@@ -9,13 +9,14 @@ import numpy as np
 import shapely
 
 from flowmend.flow import equations
-from flowmend.flow.edges import Along, Edges, along
+from flowmend.flow.edges import Along, Corner, Edges, along
 from flowmend.flow.lattice import Lattice
 from flowmend.flow.layer import Derivative, Layer
 from flowmend.flow.scales import GAUGES
 from flowmend.solve.linear import Linear
 
 VISCOSITY = "viscosity"
+_LARGE = 4000  # weights in a head
 Residuals = Callable[[equations.Fields, Any], list[Any]]
 Features = Callable[[Iterable[Derivative]], dict[Derivative, np.ndarray]]
 
@@ -70,7 +71,7 @@ class Terms:
     momentum: Term
     areas: np.ndarray  # that each place of `momentum` stands for
     boundaries: list[Term]
-    identities: list[Term]  # true by definition: the gauge, and the pressure at corners
+    identities: list[Term]  # true by definition: the gauge, and what corners must do
 
     @classmethod
     def on(
@@ -83,12 +84,14 @@ class Terms:
         gauged: bool,
     ) -> "Terms":
         """Each residual is weighted by about the error in velocity that it causes in its cell."""
-        inner = lattice.samples()
+        # With fewer, a small network could meet the equations at these places and nowhere else.
+        count = 4 if len(lattice) * modes[0].shape[1] < _LARGE else 2
+        inner = lattice.samples(count)
         rims = [along(ring, lattice) for ring in edges.rings]
         places = np.concatenate([inner, *(rim.places for rim in rims)])
         cells = np.concatenate([lattice.leaves(inner), *(rim.cells for rim in rims)])
         sizes = lattice.sizes[cells]
-        areas = sizes**2 * np.where(np.arange(len(places)) < len(inner), 1, 0.03)
+        areas = sizes**2 * np.where(np.arange(len(places)) < len(inner), 2 / count, 0.03)
         balance = equations.momentum if layer.curl else _momentum_and_mass
         momentum = Term(layer, places, balance, np.sqrt(areas * 16 * sizes), cells)
 
@@ -101,6 +104,7 @@ class Terms:
             boundaries.append(Term(layer, rim.places, residuals, 10 * np.sqrt(sizes), rim.cells))
 
         identities = [_corner_pressures(layer)] if len(layer.corners) else []
+        identities += [_jump(c, layer) for c in edges.singular if c.jumps and layer.curl]
         if not gauged and not any(boundary.kind in GAUGES for boundary in edges.boundaries):
             identities.append(_zero_mean_pressure(lattice.region, layer))
         return cls(lattice, modes, pace, momentum, areas, boundaries, identities)
@@ -122,17 +126,22 @@ class Terms:
         residuals = term.residuals(weights, viscosity, self.modes)
         return sum((residual.value**2).mean(axis=0) for residual in residuals) * term.weights**2
 
+    def beyond_reach(self, corners: np.ndarray, strengths: np.ndarray) -> np.ndarray:
+        """The squared miss that singular corners of these squared speeds must cause.
+
+        Their inertia grows as 1/r, which no Gaussian can balance within a few cells of them.
+        """
+        places, sizes = self.momentum.places, self.lattice.sizes[self.momentum.cells]
+        distances = np.hypot(*(places[:, None] - corners).T)
+        inertia = strengths @ (1 / distances / (1 + (distances / (2 * sizes)) ** 4))
+        return (0.2 * inertia * self.momentum.weights) ** 2
+
     def imbalance(self, weights: np.ndarray, viscosity: float) -> float:
-        """The mean residual of the momentum equations, as a share of the largest force in them."""
         f = self.momentum.fields(weights, self.modes)
-        forces = np.array(
-            [[force.value for force in equations.forces(f, viscosity, c)] for c in equations.AXES]
-        )
-        residual = np.hypot(*forces.sum(axis=1)).mean(axis=0)
-        size = np.hypot(*forces).max(axis=0).mean(axis=0)
-        # Where the fluid rests, any residual would be a large share.
-        floor = 0.3 * np.average(np.sqrt(size), weights=self.areas) ** 2 + 0.01
-        return float(np.average(residual / (size + floor), weights=self.areas))
+        forces = [
+            [part.value for part in equations.forces(f, viscosity, c)] for c in equations.AXES
+        ]
+        return equations.imbalance(np.array(forces), self.areas)
 
 
 def _momentum_and_mass(f: equations.Fields, viscosity: Any) -> list[Any]:
@@ -170,3 +179,14 @@ def _corner_pressures(layer: Layer) -> Term:
         300.0,
         features=lambda keys: dict.fromkeys(keys, own),
     )
+
+
+def _jump(corner: Corner, layer: Layer) -> Term:
+    """The given jump in velocity, between two points too close for any but the corner's units."""
+    pair = corner.source + 1e-7 * corner.sides
+    u, v = corner.velocities[1] - corner.velocities[0]
+
+    def across(keys: Iterable[Derivative]) -> dict[Derivative, np.ndarray]:
+        return {key: np.diff(of) for key, of in layer.features(pair, keys).items()}
+
+    return Term(layer, pair[:1], lambda f, _: [f("u", "") - u, f("v", "") - v], 300.0, None, across)

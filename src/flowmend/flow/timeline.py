@@ -31,7 +31,7 @@ class Timeline:
         """Times at which to impose the equations: uneven, so as not to lock on to a period."""
         if not self.span:
             return np.zeros(1)
-        count = 3 * len(self)
+        count = 2 * len(self)
         inner = (np.arange(count) + (0.5 + np.arange(count) * 0.618034) % 1) / count
         return self.span * np.r_[0, inner, 1]
 

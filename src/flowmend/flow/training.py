@@ -15,6 +15,7 @@ from flowmend.solve.device import Device
 
 Progress = Callable[[float, str], None]  # the share done, and what is under way
 _MOST_HELD_OUT = 1000  # places
+_INTRICATE = 0.05  # an imbalance that earns a steady flow a larger network
 _MOST_COUPLED = 1500  # unknowns up to which an unsteady fit grows for the equations' sake
 
 
@@ -29,7 +30,7 @@ class Effort:
 
 EFFORTS = {
     "quick": Effort(units=450, modes=16, rounds=0, steps=6, tolerance=1e-2),
-    "normal": Effort(units=1000, modes=24, rounds=4, steps=10, tolerance=7e-4),
+    "normal": Effort(units=1000, modes=24, rounds=5, steps=10, tolerance=7e-4),
     "thorough": Effort(units=2200, modes=40, rounds=8, steps=20, tolerance=1e-4),
 }
 
@@ -39,6 +40,7 @@ class Trained:
     state: State
     held_out: dict[str, tuple[float, float]]  # each column's sum of squared errors, and count
     shortfall: float  # how many times the velocity's variance the held-out errors showed
+    overruled: bool  # whether the equations were met at a heavy cost to the readings
     learned_modes: bool
 
 
@@ -57,8 +59,8 @@ def train(
         from flowmend.flow.modes import learn_modes  # which imports SciPy
 
         progress(0.02, "Finding how the flow changes in time")
-        lattice, corners = edges.start(first_aspect(edges.rings[0]))
-        layer = layer_on(lattice.split(np.arange(len(lattice)), effort.units // 2), corners)
+        lattice = edges.first_lattice(first_aspect(edges.rings[0]))
+        layer = layer_on(lattice.split(np.arange(len(lattice)), effort.units // 2), edges)
         timeline, amplitudes, learned = learn_modes(
             observations, layer, effort.modes, effort.tolerance
         )
@@ -76,17 +78,19 @@ def train(
         name: (misfit.errors(state.weights) @ ~used, misfit.moments.samples @ ~used)
         for name, misfit in state.misfits.items()
     }
+    found, expected = state.sacrifice
+    spare = sum(m.moments.samples @ used for m in state.misfits.values()) - expected / 2
+    overruled = spare > 100 and found > 2 * expected + 0.3 * spare and state.variances.max() > 1e-4
     shortfall = _take_in_held_out(state)
     for _ in range(effort.steps):
         if state.improve(0) < 0.03:  # a step's own error is about its square
             break
-    return Trained(state, held_out, shortfall, learned)
+    return Trained(state, held_out, shortfall, bool(overruled), learned)
 
 
 def _all_but_some(observations: Observations, random: np.random.Generator) -> np.ndarray:
     """Hold out a tenth of the places that have velocity. Pressure taps are too few to spare."""
-    counts = sum(column.counts.sum(axis=1) for column in observations.velocities.values())
-    spare = np.asarray(counts) > 0
+    spare = observations.velocity_counts(axis=1) > 0
     if taps := observations.columns.get("p"):
         tapped = taps.counts.sum(axis=1) > 0
         spare &= ~tapped | (tapped.sum() > 20)
@@ -106,7 +110,7 @@ def _converge(state: State, steps: int, tolerance: float) -> None:
         settled = step and abs(np.log(state.viscosity / before[0])) < 0.02
         if (
             settled
-            and np.median(state.trust.firmness) < 2 * before[1]
+            and np.median(state.trust.firmness) < 3 * before[1]
             and _slight(size, state, tolerance)
         ):
             return
@@ -126,6 +130,8 @@ def _refine(state: State, effort: Effort, progress: Progress) -> None:
         if (done > 1 or not steady) and state.imbalance < 0.1 * max(state.error, effort.tolerance):
             return
         before = state.weights
+        if steady and state.layer.curl and state.imbalance > _INTRICATE:
+            most = int(1.8 * effort.units)
         lattice = growth.finer(state, [growth.unexplained(state), growth.unbalanced(state)], most)
         if lattice is state.lattice:
             return

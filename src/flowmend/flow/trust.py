@@ -24,9 +24,9 @@ class Trust:
         """Search anew, as a larger network may bear more."""
         self._stride, self._rose = _STRIDE, False
 
-    def revise(self, strain: Strain | None, most: float) -> None:
+    def revise(self, strain: Strain, most: float) -> None:
         """Rise, unless the readings strain the equations by more than chance would."""
-        if strain and strain.found > strain.expected + 2 * np.sqrt(2 * abs(strain.expected)) + 4:
+        if strain.found > strain.expected + 2 * np.sqrt(2 * abs(strain.expected)) + 4:
             self.level /= float(np.exp(slack(*strain, 0.3)))
             self._stride **= 0.5 if self._rose else 1
             self._rose = False

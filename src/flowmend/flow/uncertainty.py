@@ -7,7 +7,9 @@ from flowmend.flow.network import Network
 from flowmend.flow.state import State
 
 
-def network_of(state: State, shortfall: float, random: np.random.Generator) -> Network:
+def network_of(
+    state: State, shortfall: float, viscosity_known: bool, random: np.random.Generator
+) -> Network:
     """The network, with the variance of its velocity multiplied by `shortfall`."""
     unknowns, covariances = state.unknowns, state.step.covariances
     covariance = covariances[0] if unknowns.whole else np.mean(covariances[:-1], axis=0)
@@ -17,12 +19,18 @@ def network_of(state: State, shortfall: float, random: np.random.Generator) -> N
     if unknowns.eliminates_pressure:
         assert state.physics
         by_head.insert(0, state.physics.pressure_covariance(covariance))
+    if not viscosity_known and unknowns.whole and state.physics:
+        # The matrix overrates what it knows of such a viscosity: allow for an error of its size.
+        step = covariance[-1] / covariance[-1, -1] * state.viscosity
+        pressure = (state.physics.outcome(step)[0] - state.physics.outcome(0 * step)[0])[0].ravel()
+        by_head[0] += np.outer(pressure, pressure)
     roots = np.array([state.setting.device.root(matrix) for matrix in by_head])
+    roots *= np.sqrt(_widening(state))
     shares = np.ones(unknowns.shape[:2])
     if unknowns.whole:
         roots[1:] *= np.sqrt(shortfall)
     else:
-        shares = _shares(state, roots, random)
+        shares = _shares(state, roots, random) * _widening(state)
         shares[1:] *= max(shortfall / shares[1:].mean(), 1)
     roots[np.abs(roots) < 1e-20] = 0  # which would be subnormal in single-precision products
     timeline = state.setting.timeline
@@ -31,13 +39,18 @@ def network_of(state: State, shortfall: float, random: np.random.Generator) -> N
 
 def viscosity_std(state: State) -> float:
     load = state.unknowns.vector_of(np.zeros(state.unknowns.shape), 1.0)
-    return float(np.sqrt(state.step.solve(load, tolerance=0.1)[-1]))
+    return float(np.sqrt(state.step.solve(load, tolerance=0.1)[-1] * _widening(state)))
 
 
 def sample_places(state: State, count: int, random: np.random.Generator) -> np.ndarray:
     """Places drawn evenly from the fluid."""
     areas = state.terms.areas
     return random.choice(state.terms.momentum.places, count, p=areas / areas.sum())
+
+
+def _widening(state: State) -> float:
+    """The factor on variances for the prior's own, which the same readings chose."""
+    return min(1 + state.prior.tuned / max(state.freedom.sum(), 1), 2.0)
 
 
 def _shares(state: State, roots: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def showing_progress(shown: bool) -> Iterator[Callable[[float, str], None]]:
-    """Yield a function of the share done and the stage: a bar on a terminal, else a line a stage."""
+    """Yield a function of the share done and the stage: a bar on a terminal, else lines."""
     if shown and sys.stderr.isatty():
         from rich.console import Console
         from rich.progress import Progress

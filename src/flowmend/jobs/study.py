@@ -1,8 +1,7 @@
 """Run a study's fits on Dask, and write the table and the report of all that its folder holds."""
 
-import signal
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +27,7 @@ def study(
     name: str,
     out: PathLike,
     *,
-    replicates: int = 10,
+    replicates: int | None = None,
     steps: int | None = None,
     blind: bool = False,
     methods: Sequence[str] | None = None,
@@ -41,13 +40,15 @@ def study(
     """Make those runs of a study that `out` lacks, and return the table of all that it holds.
 
     Args:
-        name: "noise", "sparsity" or "wake".
+        name: "noise", "sparsity", "wake", "attack" or "horizon".
         out: a folder for results.csv, report.html, the truth and the runs.
-        replicates: how often to repeat each setting, with new noise, places and weights.
+        replicates: how often to repeat each setting, with new noise, places and weights;
+            10 by default, and 1 for "attack".
         steps: of Adam, for the papers' recipes; their full length by default.
         blind: whether to add the runs that are given no boundary.
-        methods: some of "dnn", "pinn" and "flowmend"; all by default.
-        settings: noise levels in percent, or numbers of readings; the paper's by default.
+        methods: some of "dnn", "pinn" and "flowmend", or for "attack" of "unguarded", "hold" and
+            "flowmend"; all by default.
+        settings: noise levels in percent, or numbers of readings or of sensors.
         data: a MATLAB file in the layout of Raissi's wake, in place of the simulated one.
         workers: processes on this machine; one a core by default.
         scheduler: the address of a Dask scheduler, in place of those processes.
@@ -70,11 +71,11 @@ def study(
         client = None if scheduler is None else stack.enter_context(remote_cluster(scheduler))
         if truth:
             store.keep_truth(subject, truth)
-        truth = truth or store.simulated(subject) or _simulate(subject, store)
-        # gmsh makes SIGPIPE fatal behind Python's back, and a closed connection would raise it.
-        with suppress(AttributeError, ValueError):  # on Windows, or off the main thread
-            signal.signal(signal.SIGPIPE, signal.getsignal(signal.SIGPIPE))
         advance = stack.enter_context(showing_progress(progress))
+        if not (truth := truth or store.simulated(subject)):
+            advance(0, "Simulating the true flow, which takes a few minutes at most")
+            truth = subject.make(fit) if subject.make else _simulate(subject)
+            store.keep_truth(subject, truth)
         wanted = [run for run in runs if not store.has(run, truth)]
         advance(0, f"{len(runs) - len(wanted):,} of {len(runs):,} runs are stored already")
         failures = []
@@ -103,11 +104,9 @@ def study(
     return table
 
 
-def _simulate(subject: Subject, store: Store) -> Truth:
+def _simulate(subject: Subject) -> Truth:
     from flowmend.jobs.simulate import simulate
 
     simulation = simulate(**subject.simulation)
     times = np.zeros(1) if simulation.times is None else simulation.times
-    truth = Truth(SIMULATED, simulation.places.xy, times, simulation.values)
-    store.keep_truth(subject, truth)
-    return truth
+    return Truth(SIMULATED, simulation.places.xy, times, simulation.values)

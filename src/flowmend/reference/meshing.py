@@ -1,9 +1,10 @@
 """Triangles for a domain: a graded tensor mesh for the cavity, and gmsh's for any other."""
 
 import math
+import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from typing import Any
 
@@ -131,6 +132,9 @@ def _gmsh() -> Iterator[Any]:
     with _GMSH:
         # To be interruptible it would set a signal handler, which only the main thread may do.
         gmsh.initialize(readConfigFiles=False, interruptible=False)
+        # It also makes SIGPIPE fatal behind Python's back, so a closed socket would kill us.
+        with suppress(AttributeError, ValueError):  # on Windows, or off the main thread
+            signal.signal(signal.SIGPIPE, signal.getsignal(signal.SIGPIPE))
         try:
             gmsh.option.setNumber("General.Terminal", 0)
             gmsh.option.setNumber("Mesh.LcIntegrationPrecision", 1e-3)

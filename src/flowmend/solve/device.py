@@ -1,21 +1,33 @@
 """The cubic-cost matrix work of a fit, written once for NumPy on a CPU and JAX on a GPU."""
 
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from flowmend.errors import InputError, needs_extra
 
 # Added to a unit diagonal. It damps only directions that double precision cannot resolve.
 _JITTER = 1e-13
+_THREADED = 2e8  # multiplications, below which threads cost more than they save
 
 
-@dataclass(frozen=True)
 class Device:
     """Takes and returns NumPy arrays, and computes with the array library `xp`."""
 
-    xp: Any = np
+    def __init__(self, xp: Any = np) -> None:
+        self.xp = xp
+        self._blas = ThreadpoolController().select(user_api="blas")
+        self._threads = max((library["num_threads"] for library in self._blas.info()), default=1)
+
+    def working_on(self, multiplications: float) -> AbstractContextManager[Any]:
+        """Use BLAS's threads only for large work.
+
+        They spin while they wait for each other, so on a busy machine a run of small products
+        takes tens of times as long with them as without.
+        """
+        return self._blas.limit(limits=self._threads if multiplications > _THREADED else 1)
 
     @classmethod
     def named(cls, name: str) -> "Device":
@@ -39,13 +51,13 @@ class Device:
 
     def gram(self, rows: np.ndarray) -> np.ndarray:
         """rows @ rows.T"""
-        rows = self.xp.asarray(rows)
-        return self._home(rows @ rows.T)
+        with self.working_on(len(rows) * rows.size / 2):
+            rows = self.xp.asarray(rows)
+            return self._home(rows @ rows.T)
 
     def inverse(self, matrix: np.ndarray) -> np.ndarray:
         """The inverse of a positive definite matrix."""
-        root = self._invert(self._factor(matrix))
-        return self._home(root.T @ root)
+        return self.gram(self._invert(self._factor(matrix)).T)
 
     def root(self, matrix: np.ndarray) -> np.ndarray:
         """A matrix R with R.T @ R equal to a positive semidefinite matrix."""
@@ -58,7 +70,7 @@ class Device:
         """
         lower = self._factor(matrix)
         rest = lower[count:, count:]
-        parts = rest @ rest.T, self._invert(lower[:count, :count]), lower[count:, :count].T
+        parts = self.gram(rest), self._invert(lower[:count, :count]), lower[count:, :count].T
         return tuple(self._home(part) for part in parts)
 
     def _factor(self, matrix: np.ndarray) -> Any:
@@ -68,7 +80,8 @@ class Device:
             for jitter in _JITTER * 1e3 ** np.arange(3):
                 np.fill_diagonal(matrix, diagonal * (1 + jitter) + 1e-200)
                 try:
-                    lower = self.xp.linalg.cholesky(self.xp.asarray(matrix))
+                    with self.working_on(len(matrix) ** 3 / 6):
+                        lower = self.xp.linalg.cholesky(self.xp.asarray(matrix))
                 except np.linalg.LinAlgError:
                     continue
                 if self.xp.isfinite(lower[-1, -1]):  # JAX reports failure as NaN
@@ -88,7 +101,8 @@ class Device:
             pivots = lower.diagonal()
             return self.xp.linalg.inv(lower / pivots[:, None]) / pivots
         top, bottom = self._invert(lower[:half, :half]), self._invert(lower[half:, half:])
-        corner = -(bottom @ (lower[half:, :half] @ top))
+        with self.working_on(2 * half**3):
+            corner = -(bottom @ (lower[half:, :half] @ top))
         join = self.xp.concatenate
         return join([join([top, self.xp.zeros(corner.T.shape)], 1), join([corner, bottom], 1)])
 

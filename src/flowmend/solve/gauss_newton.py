@@ -100,13 +100,18 @@ class Step:
             for number, prior in enumerate(self._priors)
         ]
         gradient = penalty.times(penalty.offset) + sum(s.gradient * w for s, w in self._squares)
-        self.step = self.solve(-gradient)
+        # A draw from the posterior is len(gradient) away in the matrix's norm: aim well inside.
+        self.step = self.solve(-gradient, 0.02, 1e-3 * len(gradient))
 
-    def solve(self, load: np.ndarray, tolerance: float = 0.02) -> np.ndarray:
-        """The Gauss–Newton matrix's inverse times `load`."""
-        direction = self._by_blocks(self.covariances, load)
+    def solve(self, load: np.ndarray, tolerance: float, enough: float = 0.0) -> np.ndarray:
+        """The matrix's inverse times `load`, to a relative error or an absolute squared one."""
         if len(self.blocks) == 1:
-            return direction
+            return self._by_blocks(self.covariances, load)
+        with self._device.working_on(len(load) ** 2 * 10):
+            return self._conjugate_gradients(load, tolerance, enough)
+
+    def _conjugate_gradients(self, load: np.ndarray, tolerance: float, enough: float) -> np.ndarray:
+        direction = self._by_blocks(self.covariances, load)
         solution, left = np.zeros_like(load), load.copy()
         size, gains = left @ direction, [0.0]
         while size > 0 and len(gains) <= _MOST_ITERATIONS:
@@ -117,7 +122,7 @@ class Step:
             left -= length * image
             # The last gains in the quadratic estimate the error in the matrix's own norm.
             gains.append(length * size)
-            if sum(gains[-3:]) < tolerance**2 * sum(gains):
+            if sum(gains[-3:]) < max(tolerance**2 * sum(gains), enough):
                 break
             descent = self._by_blocks(self.covariances, left)
             size, earlier = left @ descent, size

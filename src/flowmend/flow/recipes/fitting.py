@@ -123,7 +123,5 @@ def _dimensionless(layers: Layers, problem: Problem) -> Layers:
 
 
 def _imbalance(f: equations.Fields, viscosity: float) -> float:
-    """The mean residual of the momentum equations, as a share of the forces in them."""
     forces = np.array([equations.forces(f, viscosity, c) for c in equations.AXES])
-    size = np.hypot(*forces).max(axis=0)
-    return float(np.mean(np.hypot(*forces.sum(axis=1)) / (size + 0.1 * np.median(size) + 0.01)))
+    return equations.imbalance(forces[:, :, None])
