@@ -97,8 +97,11 @@ class Prior:
         found, expected = (
             part.reshape(by_head)[-len(self.stiffness) :] @ self._along for part in evidence.rows
         )
+        # Likewise an edge is never stiffer than the flow along it can bear.
+        changes = (weights[1:] @ self._changes.T) ** 2 @ self._along / self._along.sum(axis=0)
+        most = 1 / (1 / stiffest + changes * (3 + 300 * np.exp(-np.abs(expected) / 0.1)))
         self.stiffness = np.minimum(
-            self.stiffness / np.exp(slack(found, expected, _EDGE_DOUBT)), stiffest
+            self.stiffness / np.exp(slack(found, expected, _EDGE_DOUBT)), most
         )
         # `_along` counts each step about nine times.
         self.tuned = float(np.sum(-np.expm1(-decided)) + np.sum(-np.expm1(-np.abs(expected))) / 9)

@@ -57,7 +57,10 @@ class Reach:
         waits = np.minimum(
             np.r_[starts, np.inf][following] - times, times - np.r_[-np.inf, ends][following]
         )
-        in_time = self.across_time[name] * np.log1p(np.maximum(waits, 0) / self.duration)
+        # A trend can carry on until it has changed the whole flow.
+        drift = 1.5 * self.across_time[name] * np.maximum(waits, 0) / self.duration
+        whole = max(self.across_time[name], self.across_space[name])
+        in_time = whole * np.log1p(drift / whole)
         return (self.across_space[name] * np.log1p(distances / self.distance)) ** 2 + in_time**2
 
 

@@ -1,0 +1,112 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.io import loadmat
+
+import flowmend
+from flowmend.flow import unknowns
+
+
+def taylor_green(drift, viscosity):
+    def fields(x, y, t):
+        x, decay = x - drift * t, np.exp(-2 * viscosity * t)
+        u, v = drift - np.cos(x) * np.sin(y) * decay, np.sin(x) * np.cos(y) * decay
+        return u, v, -(np.cos(2 * x) + np.cos(2 * y)) * decay**2 / 4
+
+    return fields
+
+
+@pytest.fixture(scope="module")
+def decaying(exact):
+    return exact(taylor_green(0, 0.05), [[0, 4], [0, 4], [0, 5]], 0.05)
+
+
+@pytest.fixture(scope="module")
+def drifting(exact):
+    return exact(taylor_green(1, 0.01), [[0, 4], [0, 4], [0, 20]], 0.01)
+
+
+@pytest.fixture(scope="module")
+def scattered(decaying):
+    return flowmend.fit(decaying.read(3000, 0.03), effort="quick")
+
+
+def frames(flow, times, noise):
+    places = flow.sample(300, seed=1)[["x", "y"]]
+    table = flow.at(places.merge(pd.DataFrame({"t": times}), how="cross")).drop(columns="p")
+    table[["u", "v"]] += np.random.default_rng(0).normal(0, noise, (len(table), 2))
+    return table
+
+
+def instant(flow, t):
+    return flow.at(flow.sample(500)[["x", "y"]].assign(t=t))
+
+
+def test_scattered_readings_give_the_flow_and_its_viscosity(scattered, decaying):
+    assert scattered.viscosity == pytest.approx(0.05, rel=0.05)
+    assert decaying.errors(scattered)[2] > 0.88
+    velocity, pressure, _ = decaying.errors(scattered, instant(decaying, 2.0))
+    assert velocity < 0.012
+    assert pressure < 0.05
+
+
+def test_error_bars_grow_in_time_and_cover_the_truth(scattered, decaying):
+    at = scattered.predict([[1, 2, t] for t in (4, 5.5, 7, 50)])
+    assert (np.diff(at[["u_std", "v_std", "p_std"]], axis=0) > 0).all()
+    for t in (-2.0, 6.0, 15.0):
+        assert decaying.errors(scattered, instant(decaying, t))[2] > 0.9
+
+
+def test_an_unsteady_flow_needs_a_time(scattered):
+    with pytest.raises(flowmend.InputError, match="no column t"):
+        scattered.predict([[1, 2]])
+
+
+def test_solving_by_mode_agrees_with_solving_whole(decaying, scattered, monkeypatch, tmp_path):
+    monkeypatch.setattr(unknowns, "_LARGEST_WHOLE", 0)
+    flow = flowmend.fit(decaying.read(3000, 0.03), effort="quick")
+    points = decaying.sample(500)[[*"xyt"]]
+    at, whole = flow.predict(points), scattered.predict(points)
+    assert np.sqrt(np.mean((at.u - whole.u) ** 2)) < 2 * whole.u_std.mean()
+    assert 0.6 < at.u_std.mean() / whole.u_std.mean() < 2.5
+    assert flow.viscosity == pytest.approx(scattered.viscosity, rel=0.05)
+    flow.save(tmp_path / "model.flowmend")
+    pd.testing.assert_frame_equal(flowmend.predict(tmp_path / "model.flowmend", points), at)
+
+
+def test_a_mistimed_frame_is_set_aside(drifting):
+    readings = frames(drifting, np.arange(100) / 5, 0.001)
+    readings.loc[readings.t == 8, ["u", "v"]] = readings.loc[readings.t == 9, ["u", "v"]].to_numpy()
+    flow = flowmend.fit(readings, effort="quick")
+    assert flow.summary["frames_set_aside"] == pytest.approx([8])
+    assert flow.summary["readings"] == {"used": 29_700, "rejected": 300}
+    velocity, pressure, _ = drifting.errors(flow, instant(drifting, 8.1))
+    assert velocity < 0.002
+    assert pressure < 0.03
+
+
+def test_error_bars_grow_in_a_break_between_recordings(drifting):
+    times = np.r_[np.arange(40), np.arange(60, 100)] / 5
+    flow = flowmend.fit(frames(drifting, times, 0.01), viscosity=0.01, effort="quick")
+    read, unread = flow.predict([[2, 2, 4], [2, 2, 10]]).u_std
+    assert unread > 10 * read
+    assert drifting.errors(flow, instant(drifting, 4.1))[0] < 0.005
+    assert drifting.errors(flow, instant(drifting, 10.0))[2] > 0.9
+
+
+def test_raissis_wake(flow_data):
+    stored = loadmat(flow_data / "cylinder_wake" / "cylinder_nektar_wake.mat")
+    (x, y), (u, v) = stored["X_star"].T[:, :, None], stored["U_star"].swapaxes(0, 1)
+    table = dict(zip("xytuv", np.broadcast_arrays(x, y, stored["t"].T, u, v), strict=True))
+    read = np.random.default_rng(0).random(len(x)) < 0.7
+    flow = flowmend.fit({name: column[read].ravel() for name, column in table.items()})
+    assert flow.summary["frames_set_aside"] == [0]
+    assert flow.viscosity == pytest.approx(0.01, rel=0.02)
+
+    at = flow.predict({name: table[name][~read, 1:].ravel() for name in "xyt"}, std=False)
+    truth = {"u": u[~read, 1:], "v": v[~read, 1:], "p": stored["p_star"][~read, 1:]}
+    for name, target in [("u", 0.002), ("v", 0.008), ("p", 0.02)]:
+        found, exact = at[name].to_numpy().reshape(truth[name].shape), truth[name]
+        if name == "p":
+            found, exact = found - found.mean(axis=0), exact - exact.mean(axis=0)
+        assert np.linalg.norm(found - exact) < target * np.linalg.norm(exact)
