@@ -50,7 +50,7 @@ def load_case(source: PathLike | Mapping[str, Any], **overrides: Any) -> Case:
     if isinstance(source, Mapping):
         name, folder, given = "case", Path(), source
     else:
-        name, folder, given = str(source), Path(source).parent, _read_toml(Path(source))
+        name, folder, given = str(source), Path(source).parent, read_toml(Path(source))
     overrides = {key: value for key, value in overrides.items() if value is not None}
     of_fluid = {key: overrides.pop(key) for key in FluidTable.model_fields if key in overrides}
     kept = {key: value for key, value in given.items() if fold(key) not in overrides}
@@ -113,7 +113,7 @@ def _matches(folder: Path, pattern: str) -> list[Path]:
     return [folder / match for match in sorted(found)] or [path]
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_BYTES + 1)

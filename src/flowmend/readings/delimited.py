@@ -4,6 +4,7 @@ import csv
 import re
 from array import array
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from io import StringIO
@@ -47,9 +48,22 @@ class _Block:
 
 
 def read_delimited(path: Path, wanted: Collection[str], *, keep_others: bool) -> Sheet:
+    with opened(path) as (file, head):
+        return _read(path, file, head, wanted, keep_others)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[tuple[TextIO, list[str]]]:
+    """A text file in its own encoding, and the lines among which its header stands."""
     try:
         with path.open(encoding=_encoding(path), errors="replace") as file:
-            return _read(path, file, wanted, keep_others)
+            head = list(islice(iter(partial(file.readline, _LONGEST_LINE), ""), _HEAD_LINES))
+            if any(len(line) == _LONGEST_LINE for line in head):
+                raise InputError(
+                    f"{path}: has a line of over {_LONGEST_LINE:,} characters. "
+                    "Give a row for each point."
+                )
+            yield file, head
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
 
@@ -63,19 +77,13 @@ def _encoding(path: Path) -> str:
     return "utf_8_sig" if best.encoding == "utf_8" else best.encoding
 
 
-def _read(path: Path, file: TextIO, wanted: Collection[str], keep_others: bool) -> Sheet:
-    head = list(islice(iter(partial(file.readline, _LONGEST_LINE), ""), _HEAD_LINES))
-    if any(len(line) == _LONGEST_LINE for line in head):
-        raise InputError(
-            f"{path}: has a line of over {_LONGEST_LINE:,} characters. Give a row for each point."
-        )
+def _read(
+    path: Path, file: TextIO, head: list[str], wanted: Collection[str], keep_others: bool
+) -> Sheet:
     layout = find_layout(head)
     if not layout.labels:
         raise InputError(f"{path}: is empty. Give a header such as x, y, u, v, and rows under it.")
     columns = find_columns(layout.labels, wanted, f"{path}, line {layout.header_line}")
-    file.seek(0)
-    for _ in range(layout.lines_before_rows):
-        file.readline()
 
     reader = NumberReader(comma_is_likely=layout.separator == ";")
     numbers = {name: array("d") for name in columns}
@@ -84,7 +92,7 @@ def _read(path: Path, file: TextIO, wanted: Collection[str], keep_others: bool) 
         index: [] for index in range(len(layout.labels)) if keep_others and index not in taken
     }
     last = None
-    for block in _blocks(path, file, layout):
+    for block in blocks(path, file, layout):
         last = block
         cells = {name: block.column(column.index) for name, column in columns.items()}
         reader.learn_mark(cells.values())
@@ -116,7 +124,11 @@ def _refuse_summary(path: Path, block: _Block, rows: np.ndarray) -> None:
             )
 
 
-def _blocks(path: Path, file: TextIO, layout: Layout) -> Iterator[_Block]:
+def blocks(path: Path, file: TextIO, layout: Layout) -> Iterator[_Block]:
+    """The rows under the header."""
+    file.seek(0)
+    for _ in range(layout.lines_before_rows):
+        file.readline()
     separator, width, line = layout.separator, len(layout.labels), layout.lines_before_rows
     untidy = ('"', *COMMENT_MARKS, *(() if separator == SPACES else " "))
     while text := file.read(BLOCK) + file.readline():
@@ -171,7 +183,7 @@ def _tidied(
 
 def _is_comment(row: list[str], names: list[str | None]) -> bool:
     """A row that starts with # or % is a comment, unless that is #N/A or a name such as #12."""
-    x = names.index("x")
+    x = names.index("x") if "x" in names else len(row)
     return not (is_missing(row[0]) or (names[0] is None and x < len(row) and is_number(row[x])))
 
 

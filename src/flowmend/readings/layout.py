@@ -10,7 +10,7 @@ from flowmend.readings.numbers import is_missing, is_number
 
 SPACES = " "  # as a separator: any run of spaces and tabs
 COMMENT_MARKS = ("#", "%")
-_SEPARATORS = (";", "\t", ",", "|", SPACES)
+SEPARATORS = (";", "\t", ",", "|", SPACES)
 _BRACKETS = r"\[[^\]]{0,40}\]|\([^)]{0,40}\)"
 _SPACED_LABEL = re.compile(rf'"([^"]*)"|({_BRACKETS}|[^\s\[(]+(?:\s*(?:{_BRACKETS}))?)')
 _SPACED_CELL = re.compile(r'"([^"]*)"|(\S+)')
@@ -33,7 +33,7 @@ def find_layout(lines: Sequence[str]) -> Layout:
             break
         if not line.strip() or (best.labels and not re.search("[xyuv]|point", line, re.I)):
             continue
-        splits = {separator: _labels(line, separator) for separator in _SEPARATORS}
+        splits = {separator: labels_of(line, separator) for separator in SEPARATORS}
         separator = max(splits, key=lambda sep: _merit(splits[sep], sep))
         labels = splits[separator]
         names = [split_label(label)[0] for label in labels]
@@ -54,7 +54,7 @@ def _merit(labels: list[str], separator: str) -> tuple[bool, bool, int, int]:
     return {"x", "y"} <= names, separator != SPACES and len(labels) > 1, len(names), len(labels)
 
 
-def _labels(line: str, separator: str) -> list[str]:
+def labels_of(line: str, separator: str) -> list[str]:
     line = re.sub(r"^\s*(#|%|//)+ *(?=[^,;\t|])", "", line)
     return _split(line, separator, _SPACED_LABEL)
 
@@ -75,17 +75,17 @@ def _with_rows(
     for index, line in enumerate(lines[start : start + _NEARBY], start):
         commented = line.lstrip().startswith(COMMENT_MARKS)
         # numpy.savetxt writes the header as typed, whatever separates the rows.
-        for separator in (header.separator, *_SEPARATORS):
+        for separator in (header.separator, *SEPARATORS):
             cells = _split(line, separator)
             if len(cells) > max(place) and all(is_number(cells[i]) for i in place):
                 width = len(cells) - (not cells[-1].strip())
                 fits = len(labels) - 1 <= width <= len(labels)
                 return Layout(labels, separator, header.header_line, start), fits
-        cells = _labels(line, header.separator)
+        cells = labels_of(line, header.separator)
         if re.fullmatch(r"[-=+|\s]*[-=]{3}[-=+|\s]*", line[:1000]):
             start = index + 1  # a rule under the header
         elif labels is header.labels and _holds_units(cells, known, commented):
-            labels, start = _with_units(labels, cells), index + 1
+            labels, start = with_units(labels, cells), index + 1
     return Layout(labels, header.separator, header.header_line, start), False
 
 
@@ -98,7 +98,7 @@ def _holds_units(cells: list[str], known: list[int], commented: bool) -> bool:
     return words and len(cells) > 1 and any(cell != "1" for cell in given)
 
 
-def _with_units(labels: list[str], units: list[str]) -> list[str]:
+def with_units(labels: list[str], units: list[str]) -> list[str]:
     """Labels that carry their units. Both stay where a label has one already, which then fails."""
     merged = list(labels)
     for i, (label, cell) in enumerate(zip(labels, units, strict=False)):

@@ -47,6 +47,10 @@ def _unusual(cell: str) -> float:
     return value
 
 
+def _number_or_nan(cell: str) -> float:
+    return math.nan if (value := _respelled(cell)) is None else value
+
+
 class NumberReader:
     """Turns the number columns of one table into floats, with one decimal mark for them all."""
 
@@ -71,11 +75,18 @@ class NumberReader:
         if any(votes.values()):
             self._mark = "," if votes[","] > votes["."] else "."
 
+    def _with_points(self, cells: list[str]) -> list[str]:
+        if self._mark != ",":
+            return cells
+        return "\0".join(cells).translate(_SWAP_MARKS).split("\0")[: len(cells)]
+
+    def read_or_lose(self, cells: list[str]) -> np.ndarray:
+        """NaN stands for any cell that is not a number."""
+        return try_array(self._with_points(cells), on_fail=_number_or_nan)
+
     def read(self, cells: list[str], place: Callable[[int], str]) -> np.ndarray:
         """NaN stands for an empty cell. `place` words the position of a cell for an error."""
-        spelled = cells
-        if self._mark == ",":
-            spelled = "\0".join(cells).translate(_SWAP_MARKS).split("\0")[: len(cells)]
+        spelled = self._with_points(cells)
         try:
             return try_array(spelled, on_fail=_unusual)
         except ValueError as error:

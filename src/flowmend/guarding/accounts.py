@@ -1,0 +1,130 @@
+"""One explanation of the readings: a belief, the sensors that lie, and the real changes."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from flowmend.guarding.detection import JOINT_TESTS, TESTS, Detector
+from flowmend.guarding.estimator import Correction, correct
+from flowmend.guarding.plant import Belief, Plant
+
+_PATIENCE, _MOST_PATIENCE = 10, 300  # readings that must agree before a sensor is taken back
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """A real change that an account assumes."""
+
+    upset: int  # which of the plant's; -1 where the estimate was started afresh
+    start: float
+    before: np.ndarray  # the state before it
+
+
+@dataclass(frozen=True, eq=False)
+class Account:
+    belief: Belief
+    sums: np.ndarray  # (tests, sensors) evidence against each sensor
+    joint: np.ndarray  # (joint tests, ways) evidence for each jump of each upset
+    calm: np.ndarray  # (sensors,) readings since the strongest sum was last zero
+    accused: np.ndarray  # (sensors,) readings since it was accused; zero for a trusted sensor
+    agreed: np.ndarray  # (sensors,) readings since an accused sensor last disagreed
+    patience: np.ndarray  # (sensors,) how many must agree
+    lie: np.ndarray  # (sensors,) mean square error of late, while accused
+    usual: np.ndarray  # (sensors,) the variance of an error when the sensor was accused
+    age: int = 0  # steps since it parted from its rivals
+    debt: float = 0.0  # minus the log of the prior odds of what it assumes
+    change: Change | None = None
+
+    @classmethod
+    def clean(cls, belief: Belief, sensors: int, ways: int) -> "Account":
+        tallies = np.zeros((6, sensors))
+        return cls(belief, np.zeros((TESTS, sensors)), np.zeros((JOINT_TESTS, ways)), *tallies)
+
+
+class Sample(NamedTuple):
+    time: float
+    readings: np.ndarray  # NaN where there is no new one
+    inputs: np.ndarray
+    copied: np.ndarray  # which readings are stuck or replayed
+
+
+class Outcome(NamedTuple):
+    account: Account
+    correction: Correction
+    spiked: np.ndarray  # (sensors,)
+
+
+def hear(
+    plant: Plant, detector: Detector, jumps: np.ndarray, account: Account, sample: Sample
+) -> Outcome:
+    """Take a sample into an account whose belief has been moved on to the sample's time."""
+    habits, limit = detector.habits, detector.limit
+    present, accused = np.isfinite(sample.readings), account.accused > 0
+    outlook = plant.observe(account.belief, sample.time, sample.inputs)
+    # A sensor under suspicion still passes as measured, but it no longer moves the estimate.
+    allowed = ~(accused | sample.copied) & (account.sums.max(axis=0) < limit / 2)
+    result = correct(
+        account.belief, outlook, sample.readings, habits.noise, allowed, detector.gates
+    )
+    scores, model = result.errors / result.spreads, outlook.variance / result.spreads**2
+    gains = detector.evidence(scores, result.values, model) * present
+    sums = np.maximum(account.sums + gains, 0)
+    calm = (account.calm + present) * (sums > 0)[sums.argmax(axis=0), np.arange(len(scores))]
+    strongest = sums.max(axis=0)
+
+    signatures = outlook.slopes @ jumps
+    weights = result.precision @ signatures
+    information = (weights * signatures).sum(axis=0) + 1e-12
+    joint = account.joint + (information > 1e-6) * detector.joint_evidence(
+        result.innovations @ weights / np.sqrt(information),
+        outlook.variance @ weights**2 / information,
+    )
+
+    spiked = present & (np.abs(scores) > detector.gates)
+    caught = ~accused & ((strongest > limit) | sample.copied)
+    tallies = account.accused, account.agreed, account.patience, account.lie, account.usual
+    if caught.any() or accused.any():
+        objects = accused & ((strongest > limit / 2) | spiked | sample.copied)
+        tallies = _probation(detector, account, result, present, caught, objects)
+        joint -= strongest[caught].sum()
+        sums *= ~(caught | objects)
+    heard = Account(
+        result.belief,
+        sums,
+        np.clip(joint, 0, 3 * limit),
+        calm,
+        *tallies,
+        account.age + int(present.any()),
+        account.debt,
+        account.change,
+    )
+    return Outcome(heard, result, spiked)
+
+
+def _probation(
+    detector: Detector,
+    account: Account,
+    result: Correction,
+    present: np.ndarray,
+    caught: np.ndarray,
+    objects: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Count how long each accused sensor has agreed, and take it back when that is long enough.
+
+    Long enough is well above the pauses that its error has shown, and above the time that a wrong
+    gain spends near zero, so that it does not flap. Agreement counts only while the error is
+    small, or smaller than it was: an error bar that has merely grown to cover it is none.
+    """
+    least = np.maximum(_PATIENCE / np.sqrt(detector.pace), 0.6 * detector.habits.swing)
+    pause = np.where(caught, account.calm, (account.agreed + 1) * objects)
+    patience = np.maximum(np.where(caught, least, account.patience * 0.998), 2.5 * pause)
+    patience = np.minimum(np.maximum(patience, least), _MOST_PATIENCE)
+
+    squares = result.errors**2
+    lie = np.where(caught, squares, account.lie + objects * 0.3 * (squares - account.lie))
+    usual = np.where(caught, result.spreads**2, account.usual)
+    covered = (squares > 9 * usual) & (squares > lie / 3) & (squares < 3 * lie)
+    agreed = np.where(caught | objects, 0, account.agreed + present * np.where(covered, -3, 1))
+    accused = (account.accused + present * (account.accused > 0) + caught) * (agreed < patience)
+    return accused, np.maximum(agreed, 0), patience, lie, usual

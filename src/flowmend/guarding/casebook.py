@@ -1,0 +1,190 @@
+"""Open, update and close events as the guard's view of each sensor changes."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from flowmend.guarding.accounts import Account, Change
+from flowmend.guarding.contest import LIFETIME
+from flowmend.guarding.diagnosis import Case, Event, diagnose
+from flowmend.guarding.plant import Finding, Plant
+from flowmend.guarding.signatures import Signature, copy_signature, error_signature
+from flowmend.guarding.state import State
+
+_CONFIRMED = 16  # samples for which a real change must lead before it is reported
+_REVIEWS = {2, 3, 5, 8, 12, 16, 24, 32, 48, 64, 96}  # readings after which an error is judged anew
+
+
+@dataclass
+class Casebook:
+    """The work of one step. `state` is the new one, but still with the old cases."""
+
+    plant: Plant
+    tags: tuple[str, ...]
+    state: State
+    previous: float  # the time of the step before
+    wrong: np.ndarray  # (sensors,) which the leading account disbelieves
+    present: np.ndarray  # which have a new reading
+    dropped: np.ndarray  # which have been silent for too long
+    lags: np.ndarray  # of those that are copies
+    cases: list[Case] = field(default_factory=list)
+    reports: dict[int, Event] = field(default_factory=dict)
+    raised: int = 0
+
+    def settle(self) -> tuple[State, tuple[Event, ...]]:
+        """The state with its cases brought up to date, and the events that have changed."""
+        for case in self.state.cases:
+            if case.change:
+                self._follow_change(case, case.change)
+            else:
+                self._follow_sensors(case)
+        self._open_change()
+        for dropout, flags in ((True, self.dropped), (False, self.wrong)):
+            known = {s for c in self.cases if _is_dropout(c) == dropout for s in c.sensors}
+            for sensor in np.flatnonzero(flags).tolist():
+                if sensor not in known:
+                    self._open_sensor(sensor, dropout)
+        state = replace(self.state, cases=tuple(self.cases), events=self.state.events + self.raised)
+        return state, tuple(self.reports.values())
+
+    @property
+    def _leader(self) -> Account:
+        return self.state.accounts[0]
+
+    @property
+    def _sound(self) -> np.ndarray:
+        return ~(self.wrong | self.dropped)
+
+    def _new_event(self, start: float) -> Event:
+        self.raised += 1
+        number = self.state.events + self.raised
+        return Event(number, self.state.time, float(start), None, (), "", "undetermined", "")
+
+    def _found(self, case: Case, finding: Finding, sensors: tuple[int, ...]) -> Case:
+        """The case with a new finding, which is reported if it is news."""
+        old, tags = case.event, tuple(self.tags[sensor] for sensor in sorted(sensors))
+        event = replace(old, tags=tags, **finding._asdict())
+        if (old.tags, old.kind, old.verdict) != (event.tags, event.kind, event.verdict):
+            self.reports[event.number] = event
+        return replace(case, event=event)
+
+    def _close(self, event: Event) -> None:
+        self.reports[event.number] = replace(event, end=self.previous)
+
+    def _open_sensor(self, sensor: int, dropout: bool) -> None:
+        """Raise an event, or join one that began at about the same time."""
+        if dropout:
+            start, slack = self.state.silent_since[sensor], 0.0
+            signature = Signature("dropout", f"{self.tags[sensor]} sends no readings")
+        else:
+            times, count = self.state.recent[0, sensor], self._length(sensor)
+            start, signature = times[count - 1], self._signature(sensor, count)
+            slack = times[0] - times[min(2 * count + 2, np.isfinite(times).sum() - 1)]
+        for index, case in enumerate(self.cases):
+            near = case.event.raised >= start - slack and not case.change
+            if near and _is_dropout(case) == dropout:
+                break
+        else:
+            index, case = len(self.cases), Case(self._new_event(start))
+        joined = replace(
+            case,
+            event=replace(case.event, start=min(case.event.start, float(start))),
+            sensors=(*case.sensors, sensor),
+            kinds=(*case.kinds, signature.kind),
+            words=(*case.words, signature.words),
+        )
+        self.cases[index : index + 1] = [self._diagnosed(joined)]
+
+    def _length(self, sensor: int) -> int:
+        """How many readings ago a sensor's error began."""
+        past, lag = self.state.past[sensor], self.lags[sensor]
+        if lag:
+            count = np.argmin(np.r_[past[:-lag] == past[lag:], False])
+        else:
+            count = self._leader.calm[sensor] if self._leader.accused[sensor] else 1
+        return int(np.clip(count, 1, np.isfinite(self.state.recent[0, sensor]).sum()))
+
+    def _signature(self, sensor: int, count: int) -> Signature:
+        tag, past = self.tags[sensor], self.state.past[sensor]
+        if lag := self.lags[sensor]:
+            return copy_signature(tag, lag, past[0])
+        return error_signature(tag, self.state.recent[:, sensor], count, past)
+
+    def _diagnosed(self, case: Case) -> Case:
+        wrong = np.isin(np.arange(len(self.tags)), case.sensors)
+        finding = diagnose(case.kinds, case.words, self.plant.doubt(wrong, self._sound))
+        return self._found(case, finding, case.sensors)
+
+    def _follow_sensors(self, case: Case) -> None:
+        flags = self.dropped if _is_dropout(case) else self.wrong
+        if not flags[list(case.sensors)].any():
+            change = self._leader.change
+            if change and not _is_dropout(case) and case.steps < LIFETIME and self._pardons(case):
+                cause = "At first these sensors seemed wrong, but a real change explains them."
+                self._close(replace(case.event, kind="change", verdict="process", evidence=cause))
+            else:
+                self._close(case.event)
+            return
+        kinds, words = list(case.kinds), list(case.words)
+        for i, sensor in enumerate(case.sensors):
+            if not _is_dropout(case) and self._due(case, i):
+                count = np.count_nonzero(self.state.recent[0, sensor] >= case.event.start)
+                kinds[i], words[i] = self._signature(sensor, max(int(count), 1))
+        reviewed = replace(case, kinds=tuple(kinds), words=tuple(words), steps=case.steps + 1)
+        self.cases.append(reviewed if reviewed.words == case.words else self._diagnosed(reviewed))
+
+    def _pardons(self, case: Case) -> bool:
+        """Whether a rival account still blames the sensors that the leader has cleared."""
+        sensors = list(case.sensors)
+        return self._leader.age <= 2 or any(
+            account.accused[sensors].any() for account in self.state.accounts[1:]
+        )
+
+    def _due(self, case: Case, index: int) -> bool:
+        """Whether to judge a sensor's error anew. Once it agrees again, there is no more to see,
+        except that an error which has ended so soon was a spike."""
+        sensor, leader = case.sensors[index], self._leader
+        if not (self.present[sensor] and self.wrong[sensor]) or "exactly" in case.words[index]:
+            return False
+        accused, agreed = leader.accused[sensor], leader.agreed[sensor]
+        brief = agreed == 8 and accused <= 11
+        return bool(
+            self.lags[sensor] or brief or ({accused, accused + 1} & _REVIEWS and agreed < 3)
+        )
+
+    def _open_change(self) -> None:
+        change = self._leader.change
+        if not change or (self._leader.age < _CONFIRMED and len(self.state.accounts) > 1):
+            return
+        for index, case in enumerate(self.cases):
+            if case.change and case.change.upset == change.upset:
+                self.cases[index] = replace(case, steps=0)  # the same change goes on
+                return
+        self.cases.append(self._described(Case(self._new_event(change.start), change=change)))
+
+    def _follow_change(self, case: Case, change: Change) -> None:
+        rivals = [a.change.start for a in self.state.accounts[1:] if a.change]
+        if not self._leader.change and change.start in rivals:
+            cause = "This seemed a real change, but later readings spoke against it."
+            self._close(replace(case.event, verdict="undetermined", evidence=cause))
+        elif case.steps > LIFETIME / 4:
+            self._close(self._described(case).event)
+        else:
+            self.cases.append(replace(case, steps=case.steps + 1))
+
+    def _described(self, case: Case) -> Case:
+        assert case.change
+        upset, before = case.change.upset, case.change.before
+        finding = Finding(
+            "restart",
+            "undetermined",
+            "Most sensors jumped together to a state that the process cannot have reached so "
+            "soon. The estimate was started afresh from them: check the clock and the data source.",
+        )
+        if upset >= 0:
+            finding = self.plant.describe(upset, before, self._leader.belief, self._sound)
+        return self._found(case, finding, tuple(np.flatnonzero(self._sound).tolist()))
+
+
+def _is_dropout(case: Case) -> bool:
+    return case.event.kind == "dropout"

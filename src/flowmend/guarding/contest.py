@@ -1,0 +1,179 @@
+"""Decide between lying sensors and a real change, by letting an account of each run side by side.
+
+Most of the time there is one account. When the sensors begin to disagree with it, a rival is
+started for each way in which the process may have changed. Each account pays for what it assumes:
+for the change, for the sensors that it must call liars, and for what it leaves unexplained. The
+cheapest leads. The loser stays for a while, because later readings may yet prove it right.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from flowmend.guarding.accounts import Account, Change, Outcome, Sample, hear
+from flowmend.guarding.detection import Detector
+from flowmend.guarding.estimator import predict, widened
+from flowmend.guarding.plant import Belief, Plant
+
+LIFETIME = 48  # samples for which a decision stays open
+# Costs are in natural units of log-likelihood.
+_CHANCE = 3.0  # what a sum holds by chance alone
+_TRIGGER = 7.0  # a sum this far short of the limit starts rivals
+_DEARER = 2.0  # a change over one liar: what only one sensor sees is held against that sensor
+_DOUBLING = 4.0  # twice as many sensors that lie at once
+_MAJORITY = 6.0  # each liar beyond half of the sensors
+_HOPELESS = 28.0
+_MOST_RIVALS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    plant: Plant
+    detector: Detector
+
+    @cached_property
+    def jumps(self) -> np.ndarray:
+        none = np.zeros((len(self.plant.scales), 0))
+        return np.hstack([none, *(upset.jumps for upset in self.plant.upsets)])
+
+    def opening(self, belief: Belief) -> Account:
+        return Account.clean(belief, len(self.detector.gates), self.jumps.shape[1])
+
+    def step(
+        self, accounts: tuple[Account, ...], span: float, sample: Sample
+    ) -> tuple[list[Outcome], np.ndarray]:
+        """The accounts that survive a sample, the leader first, and their costs.
+
+        A `span` that is not positive means that the record starts anew.
+        """
+        moved = [self._moved(account, span, sample) for account in accounts]
+        if span <= 0 or np.isfinite(sample.readings).any():
+            moved = self._found_again(moved, span > 0)
+        outcomes = [self._hear(account, sample) for account in moved]
+        rivals = self._rivals(moved[0], [outcome.account for outcome in outcomes], sample)
+        outcomes += [self._hear(rival, sample) for rival in rivals]
+        if len(outcomes) > 1:
+            return self._survivors(outcomes)
+        return [_acquitted(outcomes[0])], np.zeros(1)
+
+    def _moved(self, account: Account, span: float, sample: Sample) -> Account:
+        motion = self.plant.advance(account.belief.mean, sample.time, max(span, 0), sample.inputs)
+        return replace(account, belief=predict(account.belief, motion))
+
+    def _hear(self, account: Account, sample: Sample) -> Outcome:
+        return hear(self.plant, self.detector, self.jumps, account, sample)
+
+    def _found_again(self, accounts: list[Account], goes_on: bool) -> list[Account]:
+        """Several guesses, if the plant was lost sight of or may not go on from its history."""
+        leader = accounts[0]
+        if guesses := self.plant.guesses(leader.belief, afresh=not goes_on):
+            return [replace(leader, belief=guess, age=0) for guess in guesses]
+        guesses = (
+            self.plant.guesses(leader.belief, afresh=True)
+            if len(accounts) == 1 > leader.age
+            else []
+        )
+        return accounts + [replace(leader, belief=guess, debt=self._price) for guess in guesses]
+
+    @property
+    def _price(self) -> float:
+        """Of a real change."""
+        return self.detector.limit - _CHANCE + _DEARER
+
+    def _rivals(self, before: Account, accounts: list[Account], sample: Sample) -> list[Account]:
+        """New accounts, which take the present sample in place of the leader."""
+        leader = accounts[0]
+        if len(accounts) > _MOST_RIVALS or any(a.debt > leader.debt for a in accounts):
+            return []
+        accused = leader.accused > 0
+        outvoted = accused.sum() > max(len(accused) / 2, 1) and leader.age % 16 == 0
+        stirred = self._stir(leader) > self.detector.limit - _TRIGGER
+        if not (stirred or outvoted) or not np.isfinite(sample.readings).any():
+            return []
+        # Sensors accused only now may be the first to have seen the change.
+        kept = before.accused * (before.accused > LIFETIME / 4) * (not outvoted)
+        beliefs = [(i, widened(before.belief, upset)) for i, upset in enumerate(self.plant.upsets)]
+        if outvoted and not sample.copied.any():
+            beliefs += [(-1, guess) for guess in self.plant.guesses(before.belief, afresh=True)]
+        return [
+            replace(
+                before,
+                belief=belief,
+                sums=np.zeros_like(before.sums),
+                joint=np.zeros_like(before.joint),
+                accused=kept,
+                age=0,
+                debt=before.debt + self._price * (1 + (upset < 0)),
+                change=Change(upset, sample.time, before.belief.mean),
+            )
+            for upset, belief in beliefs
+        ]
+
+    @staticmethod
+    def _stir(account: Account) -> float:
+        """The strongest sign that something is amiss among the sensors that are still trusted."""
+        trusted = (account.accused == 0) | (account.accused == 1)
+        caught = np.inf if (account.accused == 1).any() else 0.0
+        return max(account.sums[:, trusted].max(initial=caught), account.joint.max(initial=0))
+
+    def _cost(self, account: Account, old: np.ndarray) -> float:
+        """The cheapest way to answer for the evidence. `old` liars are common ground."""
+        accused = account.accused > 0
+        sums = np.sort(np.maximum(account.sums.max(axis=0)[~accused] - _CHANCE, 0))[::-1]
+        blamed = np.r_[0, np.cumsum(sums)]  # by calling the worst few liars too
+        liars = accused.sum() + np.arange(len(blamed))
+        new = liars - (accused & old).sum()
+        prices = (new > 0) * (self._price - _DEARER + _DOUBLING * np.log2(np.maximum(new, 1)))
+        prices += _MAJORITY * np.maximum(liars - max(len(accused) / 2, 1), 0)
+        left = np.maximum(blamed[-1], account.joint.max(initial=0) - _CHANCE) - blamed
+        cost = account.debt + (prices + left).min()
+        if (change := account.change) and change.upset >= 0:
+            cost += self.plant.strain(change.upset, change.before, account.belief)
+        return float(cost)
+
+    def _survivors(self, outcomes: list[Outcome]) -> tuple[list[Outcome], np.ndarray]:
+        accounts = [outcome.account for outcome in outcomes]
+        youngest = min(account.age for account in accounts)
+        old = np.all([account.accused > youngest + LIFETIME / 4 for account in accounts], axis=0)
+        costs = np.array([self._cost(account, old) for account in accounts])
+        # A newcomer that pardons a sensor has yet to hear it out.
+        hasty = [
+            a.age < 6 and (accounts[0].accused > a.age + 2 + a.accused).any() for a in accounts
+        ]
+        ranks = costs + np.where(hasty, np.inf, 1.0)
+        ranks[0] = costs[0]
+        order = np.argsort(ranks, kind="stable")
+        kept, leader = [order[0]], accounts[order[0]]
+        quiet = self._stir(leader) < _CHANCE and not ((leader.accused > 0) & ~old).any()
+        for index in order[1:]:
+            rival = accounts[index]
+            if min(rival.age, leader.age) > LIFETIME or costs[index] > costs[kept[0]] + _HOPELESS:
+                continue
+            if rival.debt > leader.debt and (quiet or _no_better(rival, leader, old)):
+                continue
+            if not any(_alike(outcomes[index], outcomes[other]) for other in kept):
+                kept.append(index)
+        return [outcomes[index] for index in kept], costs[kept]
+
+
+def _no_better(rival: Account, leader: Account, old: np.ndarray) -> bool:
+    """Whether a change still leaves all the same sensors to be called liars."""
+    blamed = (leader.accused > 0) & ~old
+    return bool(blamed.any() and (rival.accused[blamed] > 0).all())
+
+
+def _alike(one: Outcome, other: Outcome) -> bool:
+    """Whether two guesses have come to the same thing."""
+    a, b = one.account, other.account
+    if (a.change and a.change.upset) != (b.change and b.change.upset) or a.age != b.age:
+        return False
+    spread = a.belief.covariance.diagonal() + b.belief.covariance.diagonal()
+    return a.debt >= b.debt and bool(((a.belief.mean - b.belief.mean) ** 2 <= spread).all())
+
+
+def _acquitted(outcome: Outcome) -> Outcome:
+    """An account without rivals owes nothing."""
+    if not outcome.account.debt:
+        return outcome
+    return outcome._replace(account=replace(outcome.account, debt=0.0, change=None))

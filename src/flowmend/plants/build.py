@@ -1,0 +1,192 @@
+"""From guard.toml to a calibrated guard."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from flowmend.errors import InputError, RunError
+from flowmend.files import PathLike
+from flowmend.flow.family import Family
+from flowmend.flow.model import Flow
+from flowmend.flow.modelfile import load
+from flowmend.guarding import Guard
+from flowmend.guarding.calibration import Record, fresh, learn_habits
+from flowmend.plants.config import Config, load_config
+from flowmend.plants.priors import Prior, prior_of
+from flowmend.plants.survey import survey
+from flowmend.plants.tuning import tuned
+from flowmend.readings.wide import Wide, read_wide
+from flowmend.units import Kind, Unit, parse_quantity, parse_unit
+
+LEAST_READINGS = 20  # of each tag in the history
+MOST_ROWS = 10_000  # the last so many of a history are used
+
+
+@dataclass(frozen=True)
+class Site:
+    """A guard, with what it takes to read more files like its history."""
+
+    config: Config
+    guard: Guard
+    units: dict[str, Unit]  # of the tags that have one
+
+    def read(self, source: Any) -> Wide:
+        """A wide table with the guard's tags and then its inputs, in the history's units."""
+        wide = _wide(self.config, source)
+        for column, (tag, unit) in enumerate(_units(self.config, wide, headed=True).items()):
+            if unit:
+                wide.values[:, column] *= unit.factor / self.units.get(tag, Unit("", 1)).factor
+        return wide
+
+
+def build_guard(config: PathLike | Mapping[str, Any]) -> Guard:
+    """Read guard.toml, or the same keys in a mapping, and calibrate a guard on its history.
+
+    In a mapping, `plant.model` may be a fitted model and `plant.history` a DataFrame.
+    """
+    return build_site(config).guard
+
+
+def build_site(source: PathLike | Mapping[str, Any]) -> Site:
+    config = load_config(source)
+    table = config.table
+    flows, runs = _flows(config)
+    places = _places(config, flows[0])
+    wide = _wide(config, config.located(table.plant.history))
+    units = {tag: unit for tag, unit in _units(config, wide).items() if unit}
+    history, tags = _history(config, wide), tuple(table.sensors)
+    fields = [sensor.measures for sensor in table.sensors.values()]
+    factors = np.array([units[tag].factor if tag in units else 1.0 for tag in tags])
+    is_tap, new = np.array(fields) == "p", fresh(history)[0]
+
+    with threadpool_limits(1):  # the matrices are small
+        found = survey(flows, fields, places)
+        _refuse_other_units(wide.name, tags, found.units / factors, is_tap, new)
+        prior = prior_of(found, is_tap, factors, new, runs, list(table.inputs))
+        kinds = [f"{tap} {factor}" for tap, factor in zip(is_tap, factors, strict=True)]
+        guard = _calibrated(config, prior, history, kinds)
+    return Site(config, guard.with_tolerances(_tolerances(config, factors)), units)
+
+
+def _calibrated(config: Config, prior: Prior, history: Record, kinds: list[str]) -> Guard:
+    table = config.table
+    try:
+        plant, noise = tuned(prior, fresh(history)[0])
+        habits, belief = learn_habits(plant, prior.start, history, noise, kinds)
+    except np.linalg.LinAlgError as error:
+        raise RunError(
+            f"{config.name}: the model cannot follow the history ({error}). "
+            "Check that the history is of normal operation of the flow that was fitted."
+        ) from error
+    rate = table.detection.false_alarm_rate
+    inputs = tuple(table.inputs)
+    return Guard.of(tuple(table.sensors), inputs, plant, habits, history, belief, rate)
+
+
+def _flows(config: Config) -> tuple[tuple[Flow, ...], tuple[dict[str, float], ...]]:
+    model = config.located(config.table.plant.model)
+    model = load(model) if isinstance(model, Path) else model
+    if isinstance(model, Family):
+        return model.flows, model.inputs
+    if isinstance(model, Flow):
+        return (model,), ({},)
+    raise InputError(
+        f"{config.name}: plant.model: {model!r} is not a model. "
+        'Give the file that fit wrote, as in model = "wake/model.flowmend".'
+    )
+
+
+def _places(config: Config, flow: Flow) -> np.ndarray:
+    sensors = config.table.sensors
+    places = np.array([sensor.at for sensor in sensors.values()])
+    (x0, x1), (y0, y1) = flow.domain.bounds
+    for (tag, sensor), inside in zip(sensors.items(), flow.domain.contains(places), strict=True):
+        if sensor.measures == "w":
+            raise InputError(
+                f"{config.name}: sensors.{tag}: measures w, but the model is of plane flow. "
+                "Use u, v or p, or remove the sensor."
+            )
+        if not inside:
+            raise InputError(
+                f"{config.name}: sensors.{tag}: ({sensor.at[0]:g}, {sensor.at[1]:g}) is outside the "
+                f"flow, which lies within x = {x0:g} to {x1:g} and y = {y0:g} to {y1:g}, less any "
+                'solid. Correct the place; bare numbers are metres, so write "20 mm" for others.'
+            )
+    return places
+
+
+def _wide(config: Config, source: Any) -> Wide:
+    table = config.table
+    return read_wide(source, [*table.sensors, *table.inputs.values()], table.plant.dayfirst)
+
+
+def _kind(measures: str) -> Kind:
+    return "pressure" if measures == "p" else "velocity"
+
+
+def _units(config: Config, wide: Wide, headed: bool = False) -> dict[str, Unit | None]:
+    """Each tag's unit: that of its header, or else, unless only `headed` ones count, its key."""
+    units: dict[str, Unit | None] = {}
+    for (tag, sensor), header in zip(config.table.sensors.items(), wide.symbols, strict=False):
+        symbol = header or (None if headed else sensor.unit)
+        try:
+            units[tag] = parse_unit(symbol, _kind(sensor.measures))[0] if symbol else None
+        except InputError as error:
+            where = f"{wide.name}, column {tag!r}" if header else f"{config.name}: sensors.{tag}"
+            raise InputError(f"{where}: {error}") from None
+    return units
+
+
+def _tolerances(config: Config, factors: np.ndarray) -> dict[str, float]:
+    """In the tags' own units, which a bare number is taken to be in."""
+    tolerances = {}
+    for (tag, sensor), factor in zip(config.table.sensors.items(), factors, strict=True):
+        if sensor.tolerance is not None:
+            try:
+                value, kind = parse_quantity(sensor.tolerance, _kind(sensor.measures))
+                if value < 0:
+                    raise InputError(f"{value:g} is negative. Give a standard deviation.")
+            except InputError as error:
+                raise InputError(f"{config.name}: sensors.{tag}.tolerance: {error}") from None
+            tolerances[tag] = value / factor if kind else value
+    return tolerances
+
+
+def _history(config: Config, wide: Wide) -> Record:
+    """The history, without values far outside a column's range and with the commands filled in."""
+    import pandas as pd
+
+    values, count = wide.values[-MOST_ROWS:].copy(), len(config.table.sensors)
+    names = [*config.table.sensors, *config.table.inputs.values()]
+    for index, (name, column) in enumerate(zip(names, values.T, strict=True)):
+        least = LEAST_READINGS if index < count else 1
+        if (found := np.isfinite(column).sum()) < least:
+            raise InputError(
+                f"{wide.name}: the history is too short: it has {found} readings of {name}, and "
+                f"calibration needs {least}. Give a longer record of normal operation."
+            )
+        low, high = np.nanquantile(column, [0.1, 0.9])
+        reach = 10 * (high - low) + (index >= count or high == low) * (abs(high) or np.inf)
+        column[(column < low - reach) | (column > high + reach)] = np.nan
+    inputs = pd.DataFrame(values[:, count:]).ffill().bfill().to_numpy(float)
+    return Record(wide.times[-MOST_ROWS:], values[:, :count], inputs)
+
+
+def _refuse_other_units(
+    name: str,
+    tags: tuple[str, ...],
+    units: np.ndarray,
+    is_tap: np.ndarray,
+    history: Record,
+) -> None:
+    sizes = np.sqrt(np.nanmedian(history.readings**2, axis=0)) / units * ~is_tap
+    if sizes.max() > 15:
+        raise InputError(
+            f"{name}: {tags[sizes.argmax()]} reads {sizes.max():.3g} times the flow's typical "
+            f"speed. Bare numbers are SI: give its unit in the header, as in "
+            f'"{tags[sizes.argmax()]} [mm/s]", or as the sensor\'s key unit = "mm/s".'
+        )

@@ -1,0 +1,74 @@
+"""The keys of guard.toml and what each may hold."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from flowmend.case.load import read_toml
+from flowmend.case.schema import Point
+from flowmend.case.validation import Table, one_of, validated
+from flowmend.errors import InputError
+from flowmend.files import PathLike
+
+MOST_SENSORS = 500
+
+
+class PlantTable(Table):
+    model: Any
+    history: Any
+    dayfirst: bool | None = None  # for dates such as 01/02/2024
+
+
+class SensorTable(Table):
+    measures: Annotated[str, one_of("u", "v", "w", "p")]
+    at: Point
+    unit: str | None = None  # of its readings, where their header has none
+    tolerance: Any = None
+
+
+class DetectionTable(Table):
+    false_alarm_rate: Annotated[float, Field(ge=1e-12, le=0.1)] = 1e-4
+
+
+class GuardTable(Table):
+    plant: PlantTable
+    sensors: dict[str, SensorTable]
+    inputs: dict[str, str] = Field(default_factory=dict)
+    detection: DetectionTable = Field(default_factory=DetectionTable)
+    # For the live service.
+    mqtt: Any = None
+    store: Any = None
+    web: Any = None
+
+
+@dataclass(frozen=True)
+class Config:
+    name: str  # for messages
+    folder: Path
+    table: GuardTable
+
+    def located(self, given: Any) -> Any:
+        """A path, taken from the file's folder; anything else as it is."""
+        if isinstance(given, str | os.PathLike):
+            return self.folder / Path(os.fspath(given).replace("\\", "/")).expanduser()
+        return given
+
+
+def load_config(source: PathLike | Mapping[str, Any]) -> Config:
+    if isinstance(source, Mapping):
+        name, folder, given = "guard", Path(), source
+    else:
+        name, folder, given = str(source), Path(source).parent, read_toml(Path(source))
+    table = validated(GuardTable, given, name)
+    if not 0 < len(table.sensors) <= MOST_SENSORS:
+        raise InputError(
+            f"{name}: sensors: has {len(table.sensors)} tags. Give from 1 to {MOST_SENSORS}, each "
+            'as in U1 = { measures = "u", at = [2.0, 0.5] }.'
+        )
+    for column in set(table.sensors) & set(table.inputs.values()):
+        raise InputError(f"{name}: {column!r} is both a sensor and an input. Keep one of the two.")
+    return Config(name, folder, table)

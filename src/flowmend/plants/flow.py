@@ -1,0 +1,235 @@
+"""A fitted flow as a plant: its rhythm, run faster or slower as the speed of the flow changes.
+
+At s times the fitted speed, velocity scales with s, pressure with density times s², and frequency
+with s. What viscosity adds to that is in the table, as powers of the speed that the wake has had
+time to settle to. The speed is what the commands give, after a lag, plus an extra that only the
+sensors can tell.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from flowmend.guarding.plant import Belief, Finding, Motion, Outlook, Upset
+from flowmend.plants.rhythm import Cycle, Rhythm
+
+# The state. After these come each input's lagged command, gain and curvature, then the rhythm's.
+EXTRA, EXTRA_SETTLED, SETTLED, PITCH, PITCH_SLOPE, SWING, DENSITY, LEVEL, _COMMON = range(9)
+TAPS_FOR_DENSITY = 3  # two independent differences
+_PHASES = 12  # guesses round a cycle
+_FURTHEST = 0.4  # from the reference speed, beyond which the pattern is taken to stay the same
+
+
+class Wander(NamedTuple):
+    """How the flow strays from the model. The history decides each of these."""
+
+    speed: float = 0.0  # the extra's drift in one passage
+    rhythm: float = 1.0  # a factor on the drift of the phase, the frequency and the amplitude
+    level: float = 0.0  # the drift of the pressure's level in one passage
+    slack: float = 0.3  # the error of the response to a command, over that response
+    lag: float = 0.3  # of the speed behind the commands, in passages
+
+
+@dataclass(frozen=True, eq=False)
+class FlowPlant:
+    rhythm: Rhythm
+    table: np.ndarray  # (sensors, features) in the tags' units
+    doubts: np.ndarray  # (sensors, features, features) the covariance of each row
+    taps: np.ndarray  # (sensors,) the pressure in a level of one; zero for a velocity
+    passage: float  # the time that the flow takes to cross its domain, and so to settle
+    pitch_curve: float  # the frequency over the speed, by the square of the settled speed
+    commands: np.ndarray  # (2, inputs) the reference of each, and its unit
+    hush: float  # a change in the extra that noise alone could feign
+    wander: Wander
+
+    @cached_property
+    def parts(self) -> tuple[slice, ...]:
+        """Of the state: the lagged commands, their gains, their curvatures, and the rhythm."""
+        edges = _COMMON + self.commands.shape[1] * np.arange(4)
+        return tuple(map(slice, edges, [*edges[1:], edges[-1] + self.rhythm.size]))
+
+    @cached_property
+    def scales(self) -> np.ndarray:
+        scales = np.zeros(self.parts[-1].stop)
+        scales[EXTRA], scales[self.parts[-1]] = 0.05, 0.3
+        if self.rhythm.size:
+            scales[[PITCH, SWING]] = 0.05
+        scales[LEVEL] = 0.05 * self.taps.any()
+        scales[DENSITY] = 0.05 * (np.count_nonzero(self.taps) >= TAPS_FOR_DENSITY)
+        return scales
+
+    @cached_property
+    def upsets(self) -> tuple[Upset, ...]:
+        def jumps(sizes: dict[int, float]) -> np.ndarray:
+            return np.eye(len(self.scales))[:, list(sizes)] * list(sizes.values())
+
+        speed, pressure = {EXTRA: 0.05}, {DENSITY: 0.05, LEVEL: 0.3}
+        if isinstance(self.rhythm, Cycle):
+            speed |= {PITCH: 0.01, SWING: 0.01, self.parts[-1].start: 0.02}
+        upsets = [Upset("speed", jumps(speed)), Upset("density", jumps(pressure))]
+        return tuple(upsets[: 1 + (np.count_nonzero(self.taps) > 1)])
+
+    def speed(self, mean: np.ndarray) -> tuple[float, np.ndarray]:
+        """The speed over the reference's, and its slopes by the state."""
+        slopes = np.zeros(len(mean))
+        slopes[EXTRA] = 1
+        if not self.commands.size:
+            return float(mean[EXTRA]), slopes
+        lagged, gains, curvatures, _ = self.parts
+        slopes[gains], slopes[curvatures] = mean[lagged], mean[lagged] ** 2
+        return float(slopes @ mean), slopes
+
+    def advance(self, mean: np.ndarray, time: float, span: float, inputs: np.ndarray) -> Motion:
+        wander, passages, (lagged, *_, rhythm) = self.wander, span / self.passage, self.parts
+        new, slopes, drift = mean.copy(), np.eye(len(mean)), np.zeros(len(mean))
+        speed, by_speed = self.speed(mean)
+        if self.commands.size:
+            lags = passages / wander.lag
+            new[lagged] += -math.expm1(-lags) * (self._scaled(inputs) - mean[lagged])
+            late = 1 / -math.expm1(-lags) - 1 / lags if lags > 1e-6 else 0.5  # the mean's share
+            after, by_after = self.speed(new)
+            drift[EXTRA] = (wander.slack * (after - speed)) ** 2 / min(max(lags, 1e-9), 1)
+            speed, by_speed = (
+                speed + late * (after - speed),
+                by_speed + late * (by_after - by_speed),
+            )
+
+        share = -math.expm1(-passages)
+        unsettled = (speed - mean[SETTLED]) ** 2 * share
+        moving = mean[EXTRA] - mean[EXTRA_SETTLED]
+        new[SETTLED] += share * (speed - mean[SETTLED])
+        new[EXTRA_SETTLED] += share * moving
+        slopes[SETTLED] = share * by_speed
+        slopes[EXTRA_SETTLED, EXTRA] = share
+        slopes[SETTLED, SETTLED] = slopes[EXTRA_SETTLED, EXTRA_SETTLED] = 1 - share
+
+        away = _departure(mean)
+        pitch = 1 + mean[PITCH] + away * (mean[PITCH_SLOPE] + away * self.pitch_curve)
+        elapsed = max(speed * pitch, 0.0) * span
+        new[rhythm], slopes[rhythm, rhythm], rates, renewal = self.rhythm.advance(
+            mean[rhythm], elapsed
+        )
+        by_time = by_speed * pitch
+        by_time[PITCH], by_time[PITCH_SLOPE] = speed, speed * away
+        slopes[rhythm] += rates[:, None] * (by_time * span)
+
+        # A speed that has been changing may go on changing, so the filter follows a ramp.
+        drift[EXTRA] += wander.speed**2 * passages + 0.15 * max(moving**2 - self.hush**2, 0) * share
+        drift[LEVEL] = wander.level**2 * passages
+        if isinstance(self.rhythm, Cycle):
+            calm, turn = wander.rhythm**2 * passages, self.rhythm.frequency * self.passage
+            drift[rhythm] = 1e-6 * calm + (0.15 * turn) ** 2 * unsettled
+            drift[PITCH] = 1e-10 * calm + 0.1**2 * unsettled
+            drift[SWING] = 1e-8 * calm + 0.2**2 * unsettled
+        noise = (slopes * (drift / 2)) @ slopes.T  # half before the step, and half after it
+        noise.flat[:: len(mean) + 1] += drift / 2
+        noise[rhythm, rhythm] += renewal
+        return Motion(new, slopes, noise)
+
+    def features(self, belief: Belief, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What the table weighs, and the factor on each sensor's sum."""
+        terms, shapes, factors = self._terms(belief, inputs)[:3]
+        return np.outer(terms, shapes).ravel(), factors
+
+    def observe(self, belief: Belief, time: float, inputs: np.ndarray) -> Outlook:
+        mean, rhythm, is_tap = belief.mean, self.parts[-1], self.taps > 0
+        terms, shapes, factors, by_rhythm, missed, speed, by_speed = self._terms(belief, inputs)
+        table = self.table.reshape(len(is_tap), len(terms), -1)
+        weights, by_term, features = terms @ table, table @ shapes, np.outer(terms, shapes).ravel()
+        sums = by_term @ terms
+
+        by_factor = np.where(is_tap, 2 * mean[DENSITY] * speed, 1.0)
+        slopes = (by_factor * sums + factors * by_term[:, 3])[:, None] * by_speed
+        slopes[:, SETTLED] = factors * (
+            by_term[:, 1] + 2 * terms[1] * by_term[:, 2] - by_term[:, 3]
+        )
+        slopes[:, rhythm] = factors[:, None] * (weights[:, 1:] @ by_rhythm)
+        slopes[:, SWING] = factors * (weights[:, 1:] @ shapes[1:]) / max(1 + mean[SWING], 0.01)
+        slopes[:, DENSITY] = is_tap * speed**2 * sums
+        slopes[:, LEVEL] = self.taps
+        variance = self.doubts @ features @ features + weights[:, 1:] ** 2 @ missed
+        return Outlook(factors * sums + self.taps * mean[LEVEL], slopes, factors**2 * variance)
+
+    def _terms(self, belief: Belief, inputs: np.ndarray) -> tuple:
+        mean, (lagged, gains, _, rhythm) = belief.mean, self.parts
+        speed, by_speed = self.speed(mean)
+        shapes, by_rhythm, missed = self.rhythm.shapes(
+            mean[rhythm], belief.covariance[rhythm, rhythm]
+        )
+        away, swing, push = _departure(mean), max(1 + mean[SWING], 0.01), 0.0
+        if self.commands.size:
+            push = mean[gains] @ (self._scaled(inputs) - mean[lagged]) / max(self.wander.lag, 0.1)
+        terms = np.array([1, away, away**2, speed - mean[SETTLED], push])
+        factors = np.where(self.taps > 0, mean[DENSITY] * speed**2, speed)
+        shapes = np.concatenate([[1.0], swing * shapes])
+        return terms, shapes, factors, swing * by_rhythm, missed, speed, by_speed
+
+    def _scaled(self, inputs: np.ndarray) -> np.ndarray:
+        return np.clip((inputs - self.commands[0]) / self.commands[1], -100, 100)
+
+    def guesses(self, belief: Belief, afresh: bool) -> list[Belief]:
+        rhythm, cyclic = self.parts[-1], isinstance(self.rhythm, Cycle)
+        if not (afresh or (cyclic and belief.covariance[-1, -1] > 0.5**2)):
+            return []
+        mean, covariance = belief.mean.copy(), belief.covariance.copy()
+        mean[rhythm] = covariance[rhythm] = covariance[:, rhythm] = 0
+        covariance[rhythm, rhythm] = np.eye(self.rhythm.size) * (0.3**2 if cyclic else 1)
+        if not cyclic:
+            return [Belief(mean, covariance)]
+        phases = 2 * np.pi * np.arange(_PHASES) / _PHASES
+        return [Belief(np.r_[mean[:-1], phase], covariance) for phase in phases]
+
+    def strain(self, upset: int, before: np.ndarray, after: Belief) -> float:
+        """A faster flow must shed faster and swing wider, in about the same proportion."""
+        if upset or not isinstance(self.rhythm, Cycle):
+            return 0.0
+        change, variances = after.mean - before, after.covariance.diagonal()
+        pitch = change[PITCH] + change[PITCH_SLOPE] * _departure(after.mean)
+        moved = change[EXTRA] ** 2 + change[SETTLED] ** 2 / 4 + 0.01**2
+        return float(
+            pitch**2 / (0.2**2 * moved + variances[PITCH]) / 2
+            + change[SWING] ** 2 / (0.3**2 * moved + variances[SWING]) / 2
+        )
+
+    def describe(self, upset: int, before: np.ndarray, after: Belief, sound: np.ndarray) -> Finding:
+        change, stds = after.mean - before, np.sqrt(np.abs(after.covariance.diagonal()))
+        if not upset:
+            speed = max(abs(self.speed(before)[0]), 1e-3)
+            size = f"{change[EXTRA] / speed:+.1%} ± {stds[EXTRA] / speed:.1%}"
+            return Finding(
+                "speed",
+                "process",
+                f"The flow has changed with no command behind it: its speed by {size}. "
+                "The sound sensors agree on that, as the physics requires.",
+            )
+        size = f"{change[DENSITY] / before[DENSITY]:+.1%} ± {stds[DENSITY] / before[DENSITY]:.1%}"
+        if abs(change[DENSITY]) < 3 * stds[DENSITY] and abs(change[LEVEL]) > 3 * stds[LEVEL]:
+            return Finding(
+                "pressure", "process", "The pressure has moved alike at every sound tap."
+            )
+        if doubt := self.doubt(np.zeros_like(sound), sound):
+            return Finding("density", "undetermined", f"Pressure differences are {size}. {doubt}")
+        return Finding(
+            "density",
+            "process",
+            f"The density has changed by {size}: every sound pressure difference has changed by "
+            "that much, and the velocity has not.",
+        )
+
+    def doubt(self, wrong: np.ndarray, sound: np.ndarray) -> str:
+        is_tap = self.taps > 0
+        if (wrong & ~is_tap).any() or not is_tap.any():
+            return ""
+        if np.count_nonzero(is_tap & (sound | wrong)) >= TAPS_FOR_DENSITY and sound[~is_tap].any():
+            return ""
+        return (
+            "A change of density cannot be told from a sensor's gain without a trusted velocity "
+            "and two independent pressure differences."
+        )
+
+
+def _departure(mean: np.ndarray) -> float:
+    return min(max(mean[SETTLED] - 1, -_FURTHEST), _FURTHEST)
