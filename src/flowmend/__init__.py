@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from flowmend.flow.modelfile import load
     from flowmend.jobs.demo import demo
     from flowmend.jobs.fit import fit
+    from flowmend.jobs.guard import guard
     from flowmend.jobs.predict import predict
     from flowmend.jobs.simulate import simulate
     from flowmend.jobs.study import study
@@ -19,6 +20,7 @@ _HOMES = {
     "Flow": "flow.model",
     "demo": "jobs.demo",
     "fit": "jobs.fit",
+    "guard": "jobs.guard",
     "load": "flow.modelfile",
     "predict": "jobs.predict",
     "simulate": "jobs.simulate",
@@ -32,6 +34,7 @@ __all__ = [
     "RunError",
     "demo",
     "fit",
+    "guard",
     "load",
     "predict",
     "simulate",

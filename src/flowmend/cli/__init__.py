@@ -7,6 +7,7 @@ import typer
 
 from flowmend.cli.demo import demo
 from flowmend.cli.fit import fit
+from flowmend.cli.guard import guard
 from flowmend.cli.predict import predict
 from flowmend.cli.simulate import simulate
 from flowmend.cli.study import study
@@ -19,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, fit, predict, simulate, study):
+for command in (demo, fit, guard, predict, simulate, study):
     app.command()(command)
 
 

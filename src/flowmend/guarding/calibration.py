@@ -79,8 +79,9 @@ def _smoothed(now: Belief, slopes: np.ndarray, forecast: Belief, later: Belief) 
 
 @dataclass(frozen=True, eq=False)
 class Habits:
-    """How each sensor behaves in normal operation. Every field is an array over the sensors."""
+    """How each sensor behaves in normal operation. The arrays are over the sensors."""
 
+    interval: float  # from one row to the next, typically
     noise: np.ndarray  # variance
     freedom: np.ndarray  # the number of independent readings behind that
     memory: np.ndarray  # the correlation of one error with the next
@@ -140,6 +141,7 @@ def learn_habits(
     noise, freedom = _pooled(noise, 0.9 * count * (1 - memory**2) / (1 + memory**2), kinds)
     tolerance = np.maximum(spread / 2, 3 * np.sqrt(noise))
     habits = Habits(
+        float(np.median(np.diff(record.times))),
         noise,
         freedom,
         memory,
