@@ -8,11 +8,14 @@ from typer import Argument, Option
 
 
 def study(
-    name: Annotated[str, Argument(help="noise, sparsity or wake.")],
+    name: Annotated[str, Argument(help="noise, sparsity, wake, attack or horizon.")],
     out: Annotated[
         Path, Option(help="A folder for results.csv and report.html. Runs in it are not repeated.")
     ],
-    replicates: Annotated[int, Option(help="How often to repeat each setting.")] = 10,
+    replicates: Annotated[
+        int | None,
+        Option(help="How often to repeat each setting.", show_default="10; attack 1, horizon 5"),
+    ] = None,
     steps: Annotated[
         int | None, Option(help="Adam steps for dnn and pinn.", show_default="the full length")
     ] = None,
@@ -20,12 +23,16 @@ def study(
         bool, Option("--blind", help="Add the cavity runs that are given no boundary.")
     ] = False,
     methods: Annotated[
-        list[str] | None, Option(help="Some of dnn,pinn,flowmend.", show_default="all")
+        list[str] | None,
+        Option(
+            help="Some of dnn,pinn,flowmend, or for attack of unguarded,hold,flowmend.",
+            show_default="all",
+        ),
     ] = None,
     settings: Annotated[
         list[str] | None,
         Option(
-            help="Noise levels in percent, or numbers of readings, as in 10,100.",
+            help="Noise levels in percent, or numbers of readings or of sensors, as in 10,100.",
             show_default="the paper's",
         ),
     ] = None,

@@ -43,7 +43,7 @@ def study(
         name: "noise", "sparsity", "wake", "attack" or "horizon".
         out: a folder for results.csv, report.html, the truth and the runs.
         replicates: how often to repeat each setting, with new noise, places and weights;
-            10 by default, and 1 for "attack".
+            10 by default, 1 for "attack" and 5 for "horizon".
         steps: of Adam, for the papers' recipes; their full length by default.
         blind: whether to add the runs that are given no boundary.
         methods: some of "dnn", "pinn" and "flowmend", or for "attack" of "unguarded", "hold" and

@@ -144,4 +144,4 @@ def _perform(run: Run, truth: Truth, fit: Fit, version: str) -> Outcome | str:
     except Exception as error:
         return f"{type(error).__name__}: {error}"
     scores = outcome.scores | {"seconds": round(time.perf_counter() - start, 2)}
-    return Outcome(scores, {} if run.replicate else outcome.fields)
+    return Outcome(scores, outcome.fields if subject.draws_all or not run.replicate else {})

@@ -28,18 +28,21 @@ class Truth:
     xy: np.ndarray  # (places, 2)
     times: np.ndarray  # one, if the flow is steady
     values: np.ndarray  # (times, places, 3): u, v and p
+    extras: Mapping[str, np.ndarray] = field(default_factory=dict)  # what else all its runs share
 
     @cached_property
     def digest(self) -> str:
         digest = hashlib.sha256(str(self.values.shape).encode())
         for array in (self.xy, self.times, self.values):
             digest.update(np.ascontiguousarray(array, dtype="<f8").tobytes())
+        for name, array in sorted(self.extras.items()):
+            digest.update(name.encode() + array.tobytes())
         return digest.hexdigest()
 
 
 @dataclass(frozen=True)
 class Run:
-    """One fit. Its fields and its settings are the first columns of results.csv."""
+    """One fit or closed loop. Its fields and settings are the first columns of results.csv."""
 
     study: str
     method: str
@@ -65,17 +68,20 @@ class Subject:
 
     name: str
     title: str
-    simulation: Mapping[str, Any]  # the arguments of `simulate` that make the truth
+    simulation: Mapping[str, Any]  # the arguments of `simulate`, or all that `make` depends on
     case: Mapping[str, Any]  # all else, besides a run's own settings, that its outcome depends on
     recipes: Mapping[str, str]  # by method
     perform: Callable[[Run, Truth, Fit], Outcome]
     claims: Callable[["Results"], Sequence["Claim"]]
     sections: Callable[["Results"], Sequence["Section"]]
     read: Callable[[Path], Truth] | None = None  # for a truth that the user brings
+    make: Callable[[Fit], Truth] | None = None  # for a truth that `simulate` cannot give
+    baselines: tuple[str, ...] = ()  # methods that are not recipes
+    draws_all: bool = False  # whether figures need the fields of every replicate, or of the first
 
     @property
     def methods(self) -> tuple[str, ...]:
-        return (*self.recipes, "flowmend")
+        return (*self.recipes, *self.baselines, "flowmend")
 
     @property
     def steps(self) -> int:
@@ -99,3 +105,5 @@ class Study:
     values: Sequence[int] = ()
     limits: tuple[int, int] = (0, 0)  # of the values that a user may ask for
     blinds: bool = False  # whether it has a boundary to withhold
+    crossed: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # settings run in full
+    replicates: int = 10

@@ -15,7 +15,7 @@ _MAX_STEPS = 100_000_000
 
 def plan(
     name: str,
-    replicates: int,
+    replicates: int | None,
     steps: int | None,
     blind: bool,
     methods: Sequence[str] | None,
@@ -24,13 +24,14 @@ def plan(
     """Replicate by replicate, so that a study stopped early has something of every setting."""
     study = named(name)
     subject = study.subject
+    replicates = study.replicates if replicates is None else replicates
     replicates = whole("--replicates", replicates, 1, _MAX_REPLICATES)
     steps = subject.steps if steps is None else whole("--steps", steps, 1, _MAX_STEPS)
     methods = [methods] if isinstance(methods, str) else methods
     for method in methods or ():
         if method not in subject.methods:
-            choices = ", ".join(subject.methods)
-            raise InputError(f"--methods: {method!r} is not a method. Choose from {choices}.")
+            known = ", ".join(subject.methods)
+            raise InputError(f"--methods: {method!r} is not a method. Choose from {known}.")
     if blind and not study.blinds:
         raise InputError(f"The {name} study gives no boundary to any fit. Leave out --blind.")
     if settings and not study.varied:
@@ -40,6 +41,8 @@ def plan(
     if study.varied:
         values = [whole("--settings", v, *study.limits) for v in settings or study.values]
         variants = [{study.varied: value} for value in dict.fromkeys(values)]
+    for setting, choices in study.crossed.items():
+        variants = [variant | {setting: choice} for variant in variants for choice in choices]
     if study.blinds:
         boundaries = ("known", "blind") if blind else ("known",)
         variants = [variant | {"boundary": side} for side in boundaries for variant in variants]

@@ -54,6 +54,10 @@ class Results:
         stored = self._stored[rows.index[0]]
         return self.label(stored.run.method, stored.run.steps), stored.outcome.fields
 
+    def stacked(self, name: str) -> np.ndarray:
+        """That field of every run, a row each."""
+        return np.array([self._stored[index].outcome.fields[name] for index in self.table.index])
+
     def shortened(self, steps: int) -> bool:
         return 0 < steps < self.subject.steps
 

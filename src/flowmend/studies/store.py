@@ -38,7 +38,7 @@ class Store:
         return self._truth(subject, self._truth_path(subject, SIMULATED))
 
     def keep_truth(self, subject: Subject, truth: Truth) -> None:
-        arrays = {"xy": truth.xy, "times": truth.times, "values": truth.values}
+        arrays = {"xy": truth.xy, "times": truth.times, "values": truth.values, **truth.extras}
         _write(self._truth_path(subject, truth.name), {"name": truth.name}, arrays)
 
     def has(self, run: Run, truth: Truth) -> bool:
@@ -68,7 +68,9 @@ class Store:
 
     def _truth(self, subject: Subject, path: Path) -> Truth | None:
         if (content := _read(path)) and path == self._truth_path(subject, content[0]["name"]):
-            return Truth(content[0]["name"], **content[1])
+            facts, arrays = content
+            xy, times, values = (arrays.pop(name) for name in ("xy", "times", "values"))
+            return Truth(facts["name"], xy, times, values, arrays)
         return None
 
     def _truth_path(self, subject: Subject, name: str) -> Path:
