@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+GMSH_LIBRARIES := libglu1-mesa libgl1 libgomp1 libxcursor1 libxft2 libxinerama1
 
-.PHONY: demo test
+.PHONY: demo test peers
 
 demo: .venv/base
 	$(BIN)/flowmend demo --out out/demo
@@ -13,6 +14,11 @@ test: .venv/dev
 	$(BIN)/lint-imports
 	$(BIN)/pytest
 
+# jinns and DeepXDE, for the benchmarks, in an environment of their own.
+peers: .venv/dev
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --requirement benchmarks/peers/requirements.txt
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -21,7 +27,11 @@ $(BIN)/python:
 	$(BIN)/python -m compileall -q src
 	touch $@
 
+# gmsh links to system libraries. Only root can add them; without them its tests skip.
 .venv/dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	$(BIN)/python -m compileall -q src
+	if ! $(BIN)/python -c "import gmsh" 2>/dev/null && [ "$$(id -u)" = 0 ] && command -v apt-get; then \
+	    apt-get update -qq && apt-get install -qq --yes $(GMSH_LIBRARIES); \
+	fi
 	touch $@
