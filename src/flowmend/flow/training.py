@@ -39,7 +39,7 @@ EFFORTS = {
 class Trained:
     state: State
     held_out: dict[str, tuple[float, float]]  # each column's sum of squared errors, and count
-    shortfall: float  # how many times the velocity's variance the held-out errors showed
+    shortfall: float  # the factor by which the solver's variance of the velocity is too small
     overruled: bool  # whether the equations were met at a heavy cost to the readings
     learned_modes: bool
 
@@ -54,7 +54,7 @@ def train(
     progress: Progress,
 ) -> Trained:
     """Fit all but some places, score the fit on those, and then take them in."""
-    timeline, amplitudes, learned = Timeline.steady(), np.ones(1), False
+    timeline, amplitudes, learned = Timeline.steady(), np.ones(1), 0
     if not observations.steady:
         from flowmend.flow.modes import learn_modes  # which imports SciPy
 
@@ -81,11 +81,12 @@ def train(
     found, expected = state.sacrifice
     spare = sum(m.moments.samples @ used for m in state.misfits.values()) - expected / 2
     overruled = spare > 100 and found > 2 * expected + 0.3 * spare and state.variances.max() > 1e-4
-    shortfall = _take_in_held_out(state)
+    # The solver takes the modes as exact, but their parameters carry noise as its own do.
+    shortfall = max(_take_in_held_out(state), 1 + learned / max(state.freedom.sum(), 1))
     for _ in range(effort.steps):
         if state.improve(0) < 0.03:  # a step's own error is about its square
             break
-    return Trained(state, held_out, shortfall, bool(overruled), learned)
+    return Trained(state, held_out, shortfall, bool(overruled), learned > 0)
 
 
 def _all_but_some(observations: Observations, random: np.random.Generator) -> np.ndarray:
