@@ -35,6 +35,7 @@ def looped(kind, hold=False):
     tampering = Tampering(kind, *attack.ATTACK, np.random.default_rng(0))
     step = Holding(tampering.active) if hold else unguarded
     record = close_loop(Pump(tampering), Controller(rig.INTERVAL, 1.0), step, np.ones(SAMPLES))
+    record["true"] = record["flow"]
     return {name: values[:, 0] if values.ndim > 1 else values for name, values in record.items()}
 
 
@@ -105,9 +106,7 @@ def test_the_attack_page_judges_each_kind_and_draws_what_was_run(truth):
     for run in plan("attack", None, None, False, None, None):
         kind = run.settings["tampering"]
         record = records[{"unguarded": kind, "hold": "hold", "flowmend": "none"}[run.method]]
-        stored.append(
-            Stored(run, truth, Outcome(attack.scores(record), record | {"true": record["flow"]}))
-        )
+        stored.append(Stored(run, truth, Outcome(attack.scores(record), record)))
     assert len(stored) == 3 * 2 * len(KINDS)
     within, _, than_hold = ATTACK.claims(Results(ATTACK, truth, stored))
     assert (within.verdict, than_hold.verdict) == ("holds", "holds")

@@ -12,7 +12,7 @@ import numpy as np
 from flowmend.flow.recipes.presets import RECIPES
 
 if TYPE_CHECKING:
-    from flowmend.report.page import Section
+    from flowmend.report.page import Plot, Section
     from flowmend.studies.claims import Claim
     from flowmend.studies.results import Results
 
@@ -76,6 +76,7 @@ class Subject:
     sections: Callable[["Results"], Sequence["Section"]]
     read: Callable[[Path], Truth] | None = None  # for a truth that the user brings
     make: Callable[[Fit], Truth] | None = None  # for a truth that `simulate` cannot give
+    opening: Callable[["Results"], Sequence["Plot"]] | None = None  # shown above the claims
     baselines: tuple[str, ...] = ()  # methods that are not recipes
     draws_all: bool = False  # whether figures need the fields of every replicate, or of the first
 

@@ -38,7 +38,9 @@ def study_report(stored: Sequence[Stored]) -> str:
             ["", "Criterion", "Measured", "Met", "Runs"],
             [[claim.name, *check.row()] for claim in claims for check in claim.checks],
         )
-        sections += [Section(title, [summary, _JUDGING, criteria]), *subject.sections(results)]
+        opening = subject.opening(results) if subject.opening else ()
+        sections.append(Section(title, [*opening, summary, _JUDGING, criteria]))
+        sections += subject.sections(results)
     tally = "; ".join(f"{verdict}: {count}" for verdict, count in sorted(verdicts.items()))
     lines = [f"{verdicts.total()} claims and targets ({tally}).", *notes]
     lines.append(

@@ -1,6 +1,6 @@
 """The system that paper B describes: a pump kept at constant flow while its meter lies."""
 
-from flowmend.studies.attack.report import claims, sections
+from flowmend.studies.attack.report import claims, sections, story
 from flowmend.studies.attack.runs import COMMISSIONING, SCENARIO, commission, perform
 from flowmend.studies.model import Subject
 
@@ -14,5 +14,6 @@ ATTACK = Subject(
     claims=claims,
     sections=sections,
     make=commission,
+    opening=story,
     baselines=("unguarded", "hold"),
 )

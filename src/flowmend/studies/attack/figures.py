@@ -40,7 +40,7 @@ def story(results: Results) -> Figure | None:
     """Where the sensors are, what the meter says, and what becomes of the flow."""
     best = defences(results)[-1].conditions
     record = results.fields(tampering=_TOLD, **best)[1]
-    if best["method"] != "flowmend" or not record:
+    if best["method"] != "flowmend" or best["sensors"] == 1 or not record:
         return None
     figure = Figure(figsize=(11, 7), layout="constrained")
     plots = figure.subplot_mosaic("ab;cc", width_ratios=(1, 2), height_ratios=(1, 1.1))
@@ -54,8 +54,9 @@ def story(results: Results) -> Figure | None:
     plot.fill_between(time, stand_in - band, stand_in + band, color=green, alpha=0.25, lw=0)
     plot.plot(time, stand_in, color=green, label="stand-in ± 2 std")
     plot.plot(time, record["true"], color="black", lw=0.8, label="truth")
-    plot.set(xlabel="t", ylabel="u at the meter")
-    plot.legend(loc="center", frameon=False, ncols=3, markerscale=4)
+    low, high = np.percentile(record["reading"], (0, 100)) + np.array([-0.01, 0.025])
+    plot.set(xlabel="t", ylabel="u at the meter", ylim=(low, high))
+    plot.legend(loc="upper center", frameon=False, ncols=3, markerscale=4)
 
     plot = plots["c"]
     _flows(plot, results, _TOLD, "3. So the pump keeps the flow, even as the supply falls")

@@ -36,7 +36,7 @@ def claims(results: Results) -> list[Claim]:
     def closer(method: str, score: str, least: float) -> list[Check]:
         return [
             Check(
-                error(method, kind, score, f"{kind}: RMS error with {figures.NAMES[method]}")
+                error(method, kind, score, f"{kind}: RMS error, {figures.NAMES[method]}")
                 / error("flowmend", kind, score),
                 least,
             )
@@ -97,11 +97,13 @@ def sections(results: Results) -> list[Section]:
     ]
     if guards:
         parts += [
-            f"The time until the guard first distrusts the meter, which is read every "
-            f"{rig.INTERVAL}. A dash means that it never did.",
+            "The time from the start of the attack until the guard distrusts the meter, which is "
+            f"read every {rig.INTERVAL}. The first spike comes at random. A dash means never.",
             table("delay", 1, guards),
+            "The share of the meter's stand-ins whose 95% interval holds the truth, in percent:",
+            table("coverage", 100, guards),
         ]
     return [
-        Section("The closed loop", [*story(results), _RIG, _FAIRNESS]),
+        Section("The closed loop", [_RIG, _FAIRNESS]),
         Section("Each kind of tampering", parts),
     ]

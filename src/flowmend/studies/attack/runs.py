@@ -108,6 +108,8 @@ def scores(record: dict[str, np.ndarray]) -> dict[str, float]:
     error = np.abs(record["flow"] / record["set_point"] - 1)
     attacked = (time >= ATTACK[0]) & (time < ATTACK[1])
     distrusted = time[attacked & (quality != "measured")]
+    stood_in = attacked & (quality == "substituted")
+    covered = (np.abs(record["value"] - record["true"]) <= 1.96 * record["std"])[stood_in]
     spells = {
         "rms_error": attacked,
         "rms_error_steady_supply": attacked & (time < FALL[0]),
@@ -118,4 +120,5 @@ def scores(record: dict[str, np.ndarray]) -> dict[str, float]:
         | {name: float(np.sqrt(np.mean(error[spell] ** 2))) for name, spell in spells.items()}
         | {"delay": round(distrusted[0] - ATTACK[0], 9) if len(distrusted) else np.nan}
         | {q: float(np.mean(quality[attacked] == q)) for q in ("substituted", "unavailable")}
+        | {"coverage": float(covered.mean()) if len(covered) else np.nan}
     )

@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
 
 from flowmend.report.page import Plot, Section
 from flowmend.studies.claims import Check, Claim, Measure
@@ -15,6 +16,7 @@ from flowmend.studies.results import Results
 _SPELLS = ((0, 1), (1, 10), (10, 50), (50, LOST))  # of periods since the loss
 _COVERS = (90, 99)
 _SHOWN, _VIEW = 2, 2  # the sensor that is drawn, and for how many periods at a time
+_SINCE = "shedding periods since the sensors were lost"
 _GREEN = COLOURS["flowmend"]
 _METHOD = (
     f"Each replicate fits a survey of the wake with {SURVEY['noise']:.0%} noise. The guard is "
@@ -36,10 +38,10 @@ def claims(results: Results) -> list[Claim]:
     return [
         Claim(
             "H1",
-            "Target: with every sensor cut, stand-ins stay within 1% (U) and 4.3% (V) for a "
-            f"time. Here that lasts {lasts.value:g} shedding periods"
+            "Target: with every sensor cut, stand-ins stay within 1% (U) and 4.3% (V) for half of "
+            f"the paper's record or more. Here that lasts {lasts.value:g} shedding periods"
             + (" or more: the study ends there." if lasts.value == LOST else "."),
-            [Check(lasts, least=1)],
+            [Check(lasts, least=2)],
         ),
         Claim(
             "H2",
@@ -52,9 +54,10 @@ def claims(results: Results) -> list[Claim]:
 def sections(results: Results) -> list[Section]:
     scores = {f"{n}_periods_within": f"Periods of {n} within {m:.1%}" for n, m in LIMITS.items()}
     scores["periods_available"] = "Periods before a stand-in is unavailable"
+    censored = f"A count of {LOST} means that the study ended first."
     table, first = results.summary(results.table, {}, scores), results.fields(method="flowmend")[1]
     plots = [_curves(results), *([_series(first)] if first else [])]
-    return [Section("The horizon", [_METHOD, table, *plots])]
+    return [Section("The horizon", [_METHOD, table, censored, *plots])]
 
 
 def _curves(results: Results) -> Plot:
@@ -68,10 +71,13 @@ def _curves(results: Results) -> Plot:
         plot.plot(periods, _rms(bars), "k--", label="the guard's standard deviation")
         plot.axhline(100 * limit, color="#d55e00", lw=1, label="limit")
         plot.set(yscale="log", title=f"{name.upper()}, % of its RMS")
+        plot.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_locator=NullLocator())
+        plot.yaxis.set_major_formatter("{x:g}")
     last.axhspan(*_COVERS, color=_GREEN, alpha=0.12, lw=0)
     last.plot(periods, 100 * results.stacked("coverage").mean(axis=0), color=_GREEN, lw=2)
     last.set(title="Covered by the 95% interval, %", xlim=(1, LOST))
-    figure.supxlabel("shedding periods since the sensors were lost", fontsize=10)
+    last.xaxis.set_major_formatter("{x:g}")
+    figure.supxlabel(_SINCE, fontsize=10)
     figure.legend(*plots[0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
     return Plot(figure, "Thin lines are replicates, and the others are taken over all of them.")
 
@@ -94,7 +100,7 @@ def _series(series: dict[str, np.ndarray]) -> Plot:
     for plot, start in zip(plots, (-_VIEW / 2, LOST / 10, LOST - _VIEW), strict=True):
         draw(plot, start)
     plots[0].set_ylabel(tag)
-    figure.supxlabel("shedding periods since the sensors were lost", fontsize=10)
+    figure.supxlabel(_SINCE, fontsize=10)
     return Plot(
         figure, f"{tag} in the first replicate: the truth in black, and the stand-in ± 2 std."
     )
