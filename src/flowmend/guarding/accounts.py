@@ -26,6 +26,7 @@ class Account:
     belief: Belief
     sums: np.ndarray  # (tests, sensors) evidence against each sensor
     joint: np.ndarray  # (joint tests, ways) evidence for each jump of each upset
+    loss: np.ndarray  # (sensors,) minus the log-likelihood of all its readings
     calm: np.ndarray  # (sensors,) readings since the strongest sum was last zero
     accused: np.ndarray  # (sensors,) readings since it was accused; zero for a trusted sensor
     agreed: np.ndarray  # (sensors,) readings since an accused sensor last disagreed
@@ -38,7 +39,7 @@ class Account:
 
     @classmethod
     def clean(cls, belief: Belief, sensors: int, ways: int) -> "Account":
-        tallies = np.zeros((6, sensors))
+        tallies = np.zeros((7, sensors))
         return cls(belief, np.zeros((TESTS, sensors)), np.zeros((JOINT_TESTS, ways)), *tallies)
 
 
@@ -93,6 +94,7 @@ def hear(
         result.belief,
         sums,
         np.clip(joint, 0, 3 * limit),
+        account.loss + present * detector.loss(scores, result.spreads),
         calm,
         *tallies,
         account.age + int(present.any()),

@@ -28,6 +28,7 @@ class Passage(NamedTuple):
     beliefs: list[Belief]  # at each row
     scores: np.ndarray  # (rows, sensors) errors in deviations; NaN where lost or left out
     values: np.ndarray  # (rows, sensors) the estimates
+    shares: np.ndarray  # (rows, sensors) of each error's variance that is the model's own
     surprise: float  # minus the log-likelihood, with bad rows capped
 
 
@@ -36,7 +37,7 @@ def follow(
 ) -> Passage:
     """Filter a record from a belief about its first row; with `smooth`, use later rows too."""
     beliefs, forecasts, slopes = [], [], []
-    scores, values = np.empty_like(record.readings), np.empty_like(record.readings)
+    scores, values, shares = np.empty((3, *record.readings.shape))
     gates, surprise, astray = np.full(len(noise), _GATE), 0.0, 0
     spans, presence = np.diff(record.times, prepend=record.times[0]), np.isfinite(record.readings)
     for row, (time, readings, inputs) in enumerate(zip(*record, strict=True)):
@@ -49,6 +50,7 @@ def follow(
         result = correct(forecast, outlook, readings, noise, present, gates)
         belief, values[row], score = result.belief, result.values, result.errors / result.spreads
         scores[row] = np.where(result.used, score, np.nan)
+        shares[row] = outlook.variance / result.spreads**2
 
         left_out = present & ~result.used
         astray = astray + 1 if left_out.any() and left_out.sum() >= present.sum() / 2 else 0
@@ -63,7 +65,7 @@ def follow(
         beliefs[row] = _smoothed(
             beliefs[row], slopes[row + 1], forecasts[row + 1], beliefs[row + 1]
         )
-    return Passage(beliefs, scores, values, surprise / 2)
+    return Passage(beliefs, scores, values, shares, surprise / 2)
 
 
 def _smoothed(now: Belief, slopes: np.ndarray, forecast: Belief, later: Belief) -> Belief:
@@ -126,8 +128,8 @@ def learn_habits(
         chance = min(quantum / np.sqrt(4 * np.pi * noise[sensor]), 1.0)
         columns.append(
             (
-                good.sum(),
-                memory_of(passage.scores[good, sensor]),
+                ((1 - passage.shares[good, sensor]) ** 2).sum(),
+                memory_of(passage.scores[good, sensor], passage.shares[good, sensor]),
                 max(np.mean(np.diff(seen) == 0), chance, 1e-4),
                 1 - present.mean(),
                 np.diff(np.flatnonzero(np.r_[True, present, True])).max() - 1,
@@ -157,10 +159,16 @@ def learn_habits(
     return habits, passage.beliefs[-1]
 
 
-def memory_of(errors: np.ndarray) -> float:
-    """The correlation from one error to the next; zero if chance could explain it."""
-    correlation = errors[1:] @ errors[:-1] / (errors @ errors + 1e-300)
-    return float(min(correlation, 0.97)) if correlation > 2.5 / np.sqrt(len(errors)) else 0.0
+def memory_of(errors: np.ndarray, shares: np.ndarray) -> float:
+    """The correlation from one error to the next, less what the model's share of each explains.
+
+    It is zero if chance could explain it.
+    """
+    weights = (1 - shares[1:]) ** 4 + 1e-12
+    weights /= weights.sum()
+    correlation = weights @ (errors[1:] * errors[:-1]) / (weights @ errors[1:] ** 2 + 1e-300)
+    correlation -= (weights @ shares[1:]) * (1 - correlation)
+    return float(min(correlation, 0.97)) if correlation > 2.5 * np.linalg.norm(weights) else 0.0
 
 
 def _swing(signal: np.ndarray, noise: float) -> float:

@@ -167,7 +167,7 @@ class Casebook:
         if not self._leader.change and change.start in rivals:
             cause = "This seemed a real change, but later readings spoke against it."
             self._close(replace(case.event, verdict="undetermined", evidence=cause))
-        elif case.steps > LIFETIME / 4:
+        elif case.steps > LIFETIME / 2:
             self._close(self._described(case).event)
         else:
             self.cases.append(replace(case, steps=case.steps + 1))

@@ -37,6 +37,12 @@ class Contest:
         none = np.zeros((len(self.plant.scales), 0))
         return np.hstack([none, *(upset.jumps for upset in self.plant.upsets)])
 
+    @cached_property
+    def _owners(self) -> np.ndarray:
+        """The upset of each jump."""
+        counts = [upset.jumps.shape[1] for upset in self.plant.upsets]
+        return np.repeat(np.arange(len(counts)), counts)
+
     def opening(self, belief: Belief) -> Account:
         return Account.clean(belief, len(self.detector.gates), self.jumps.shape[1])
 
@@ -100,15 +106,20 @@ class Contest:
             replace(
                 before,
                 belief=belief,
-                sums=np.zeros_like(before.sums),
-                joint=np.zeros_like(before.joint),
-                accused=kept,
+                sums=before.sums * (untouched := self._untouched(before, upset, sample)),
+                joint=before.joint * ((self._owners != upset) & (upset >= 0)),
+                accused=np.where(untouched, before.accused, kept),
                 age=0,
                 debt=before.debt + self._price * (1 + (upset < 0)),
                 change=Change(upset, sample.time, before.belief.mean),
             )
             for upset, belief in beliefs
         ]
+
+    def _untouched(self, account: Account, upset: int, sample: Sample) -> np.ndarray:
+        """The sensors on which an upset has no bearing."""
+        slopes = self.plant.observe(account.belief, sample.time, sample.inputs).slopes
+        return ~(slopes @ self.jumps[:, self._owners == upset]).any(axis=1) & (upset >= 0)
 
     @staticmethod
     def _stir(account: Account) -> float:
@@ -117,8 +128,11 @@ class Contest:
         caught = np.inf if (account.accused == 1).any() else 0.0
         return max(account.sums[:, trusted].max(initial=caught), account.joint.max(initial=0))
 
-    def _cost(self, account: Account, old: np.ndarray) -> float:
-        """The cheapest way to answer for the evidence. `old` liars are common ground."""
+    def _cost(self, account: Account, plain: Account, old: np.ndarray) -> float:
+        """The cheapest way to answer for the evidence.
+
+        `plain` is the account that assumes least, and `old` liars are common ground.
+        """
         accused = account.accused > 0
         sums = np.sort(np.maximum(account.sums.max(axis=0)[~accused] - _CHANCE, 0))[::-1]
         blamed = np.r_[0, np.cumsum(sums)]  # by calling the worst few liars too
@@ -127,16 +141,17 @@ class Contest:
         prices = (new > 0) * (self._price - _DEARER + _DOUBLING * np.log2(np.maximum(new, 1)))
         prices += _MAJORITY * np.maximum(liars - max(len(accused) / 2, 1), 0)
         left = np.maximum(blamed[-1], account.joint.max(initial=0) - _CHANCE) - blamed
-        cost = account.debt + (prices + left).min()
-        if (change := account.change) and change.upset >= 0:
-            cost += self.plant.strain(change.upset, change.before, account.belief)
-        return float(cost)
+        # A change that sound sensors should have felt, and did not, is charged for that.
+        sound = ~accused & (plain.accused == 0) & (plain.sums.max(axis=0) < self.detector.limit / 2)
+        unfelt = max((account.loss - plain.loss)[sound].sum(), 0) * (account.debt > plain.debt)
+        return float(account.debt + (prices + left).min() + unfelt)
 
     def _survivors(self, outcomes: list[Outcome]) -> tuple[list[Outcome], np.ndarray]:
         accounts = [outcome.account for outcome in outcomes]
         youngest = min(account.age for account in accounts)
         old = np.all([account.accused > youngest + LIFETIME / 4 for account in accounts], axis=0)
-        costs = np.array([self._cost(account, old) for account in accounts])
+        plain = min(accounts, key=lambda account: account.debt)
+        costs = np.array([self._cost(account, plain, old) for account in accounts])
         # A newcomer that pardons a sensor has yet to hear it out.
         hasty = [
             a.age < 6 and (accounts[0].accused > a.age + 2 + a.accused).any() for a in accounts

@@ -14,11 +14,11 @@ from flowmend.guarding.calibration import Habits
 
 REMEMBERED = 1024  # readings of each sensor, among which a replay's source is sought
 # Shares of the false-alarm rate. A false lasting alarm stays on for some twenty steps.
-_SPIKES, _LASTING, _COPIES = 0.55, 0.015, 0.001
+_SPIKES, _LASTING, _COPIES = 0.7, 0.015, 0.001
 _SHIFTS = np.array([3.0, -3.0, 1.0, -1.0, 1.3, -1.3])[:, None]  # two offsets and a gain, each way
 _WEIGHTS = np.array([1.0, 1.0, 0.85, 0.85, 0.85, 0.85])[:, None]  # slow alarms last longer
 _LOUDER = 6.0  # the ratio of variances that the last test looks for
-_JOINT_SHIFTS = np.array([2.5, -2.5, 0.7, -0.7])[:, None]
+_JOINT_SHIFTS = np.array([2.5, -2.5, 0.6, -0.6])[:, None]
 TESTS, JOINT_TESTS = len(_SHIFTS) + 1, len(_JOINT_SHIFTS)
 
 
@@ -74,8 +74,13 @@ class Detector:
     def joint_evidence(self, scores: np.ndarray, model: np.ndarray) -> np.ndarray:
         """The same for errors that the sensors share in the pattern of a real change."""
         sizes = np.abs(_JOINT_SHIFTS)
-        bars = np.maximum(sizes / 2, sizes / 4 + 1.5 * np.sqrt(model))
+        bars = np.maximum(sizes / 2, sizes / 4 + 3 * (np.sqrt(model) - 0.3))
         return (_JOINT_SHIFTS * scores - sizes * bars) * self.pace.mean()
+
+    def loss(self, scores: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+        """Minus the log-likelihood of these errors, in which a spike counts as at the gate."""
+        squares = np.minimum(scores**2, self.gates**2)
+        return (squares + np.log(spreads**2 / self.habits.noise) - 1) * self.pace / 2
 
     def copies(self, past: np.ndarray) -> np.ndarray:
         """How many readings back each sensor's latest ones occurred before; zero if they did not.

@@ -62,9 +62,6 @@ class Plant(Protocol):
         With `afresh`, the plant forgets whatever a break in the record would make it forget.
         """
 
-    def strain(self, upset: int, before: np.ndarray, after: Belief) -> float:
-        """Minus the log-likelihood, under the physics, of this move of the state by an upset."""
-
     def describe(self, upset: int, before: np.ndarray, after: Belief, sound: np.ndarray) -> Finding:
         """Put an upset into words, given which sensors are sound."""
 

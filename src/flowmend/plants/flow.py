@@ -6,6 +6,7 @@ time to settle to. The speed is what the commands give, after a lag, plus an ext
 sensors can tell.
 """
 
+import itertools
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,9 +17,13 @@ import numpy as np
 from flowmend.guarding.plant import Belief, Finding, Motion, Outlook, Upset
 from flowmend.plants.rhythm import Cycle, Rhythm
 
-# The state. After these come each input's lagged command, gain and curvature, then the rhythm's.
-EXTRA, EXTRA_SETTLED, SETTLED, PITCH, PITCH_SLOPE, SWING, DENSITY, LEVEL, _COMMON = range(9)
+# The state. After these come each input's lagged command, gain and curvature, then what passing
+# eddies add at each sensor while the flow is unsettled, and last the rhythm's own.
+EXTRA, TREND, EXTRA_SETTLED, SETTLED, ORDER_SETTLED, UNREST = range(6)
+PITCH, PITCH_SLOPE, SWING, DENSITY, LEVEL = range(6, 11)
+_COMMON = LEVEL + 1
 TAPS_FOR_DENSITY = 3  # two independent differences
+_EDDIES = 3  # that go by a sensor in one passage
 _PHASES = 12  # guesses round a cycle
 _FURTHEST = 0.4  # from the reference speed, beyond which the pattern is taken to stay the same
 
@@ -38,18 +43,20 @@ class FlowPlant:
     rhythm: Rhythm
     table: np.ndarray  # (sensors, features) in the tags' units
     doubts: np.ndarray  # (sensors, features, features) the covariance of each row
+    upheaval: np.ndarray  # (sensors,) the variance that an unrest of one adds
     taps: np.ndarray  # (sensors,) the pressure in a level of one; zero for a velocity
     passage: float  # the time that the flow takes to cross its domain, and so to settle
     pitch_curve: float  # the frequency over the speed, by the square of the settled speed
     commands: np.ndarray  # (2, inputs) the reference of each, and its unit
+    nominal: np.ndarray  # (inputs,) their gains, as first thought
     hush: float  # a change in the extra that noise alone could feign
     wander: Wander
 
     @cached_property
     def parts(self) -> tuple[slice, ...]:
-        """Of the state: the lagged commands, their gains, their curvatures, and the rhythm."""
-        edges = _COMMON + self.commands.shape[1] * np.arange(4)
-        return tuple(map(slice, edges, [*edges[1:], edges[-1] + self.rhythm.size]))
+        """Of the state: the lagged commands, their gains, their curvatures, eddies, the rhythm."""
+        sizes = [_COMMON, *[self.commands.shape[1]] * 3, len(self.taps), self.rhythm.size]
+        return tuple(itertools.starmap(slice, itertools.pairwise(itertools.accumulate(sizes))))
 
     @cached_property
     def scales(self) -> np.ndarray:
@@ -66,7 +73,7 @@ class FlowPlant:
         def jumps(sizes: dict[int, float]) -> np.ndarray:
             return np.eye(len(self.scales))[:, list(sizes)] * list(sizes.values())
 
-        speed, pressure = {EXTRA: 0.05}, {DENSITY: 0.05, LEVEL: 0.3}
+        speed, pressure = {EXTRA: 0.05, TREND: 0.03}, {DENSITY: 0.05, LEVEL: 0.3}
         if isinstance(self.rhythm, Cycle):
             speed |= {PITCH: 0.01, SWING: 0.01, self.parts[-1].start: 0.02}
         upsets = [Upset("speed", jumps(speed)), Upset("density", jumps(pressure))]
@@ -78,12 +85,16 @@ class FlowPlant:
         slopes[EXTRA] = 1
         if not self.commands.size:
             return float(mean[EXTRA]), slopes
-        lagged, gains, curvatures, _ = self.parts
+        lagged, gains, curvatures, *_ = self.parts
         slopes[gains], slopes[curvatures] = mean[lagged], mean[lagged] ** 2
         return float(slopes @ mean), slopes
 
     def advance(self, mean: np.ndarray, time: float, span: float, inputs: np.ndarray) -> Motion:
-        wander, passages, (lagged, *_, rhythm) = self.wander, span / self.passage, self.parts
+        wander, passages, (lagged, *_, eddies, rhythm) = (
+            self.wander,
+            span / self.passage,
+            self.parts,
+        )
         new, slopes, drift = mean.copy(), np.eye(len(mean)), np.zeros(len(mean))
         speed, by_speed = self.speed(mean)
         if self.commands.size:
@@ -91,16 +102,24 @@ class FlowPlant:
             new[lagged] += -math.expm1(-lags) * (self._scaled(inputs) - mean[lagged])
             late = 1 / -math.expm1(-lags) - 1 / lags if lags > 1e-6 else 0.5  # the mean's share
             after, by_after = self.speed(new)
-            drift[EXTRA] = (wander.slack * (after - speed)) ** 2 / min(max(lags, 1e-9), 1)
+            drift[EXTRA] = (wander.slack * (after - speed)) ** 2 / min(max(lags, 1e-9), 1) / 2
             speed, by_speed = (
                 speed + late * (after - speed),
                 by_speed + late * (by_after - by_speed),
             )
 
         share = -math.expm1(-passages)
+        new[EXTRA] += share * mean[TREND]
+        new[TREND] *= 1 - share
+        slopes[EXTRA, TREND], slopes[TREND, TREND] = share, 1 - share
         unsettled = (speed - mean[SETTLED]) ** 2 * share
         moving = mean[EXTRA] - mean[EXTRA_SETTLED]
         new[SETTLED] += share * (speed - mean[SETTLED])
+        # What a change stirs up has to be carried out of the domain, so it outlasts the change.
+        fading = mean[UNREST] * math.exp(-passages / 2.6)
+        order = self.nominal @ new[lagged]  # so that a wrong gain cannot hide a command
+        new[ORDER_SETTLED] += share * (order - mean[ORDER_SETTLED])
+        new[UNREST] = max(fading, abs(speed - new[SETTLED]), abs(order - new[ORDER_SETTLED]))
         new[EXTRA_SETTLED] += share * moving
         slopes[SETTLED] = share * by_speed
         slopes[EXTRA_SETTLED, EXTRA] = share
@@ -117,16 +136,23 @@ class FlowPlant:
         slopes[rhythm] += rates[:, None] * (by_time * span)
 
         # A speed that has been changing may go on changing, so the filter follows a ramp.
-        drift[EXTRA] += wander.speed**2 * passages + 0.15 * max(moving**2 - self.hush**2, 0) * share
+        drift[EXTRA] += wander.speed**2 * passages
+        drift[TREND] = (max(moving**2 - self.hush**2, 0) / 2 + 2 * mean[TREND] ** 2) * share
+        drift[EXTRA] += (wander.slack * (speed - mean[SETTLED] - moving)) ** 2 * share / 2
         drift[LEVEL] = wander.level**2 * passages
         if isinstance(self.rhythm, Cycle):
             calm, turn = wander.rhythm**2 * passages, self.rhythm.frequency * self.passage
             drift[rhythm] = 1e-6 * calm + (0.15 * turn) ** 2 * unsettled
-            drift[PITCH] = 1e-10 * calm + 0.1**2 * unsettled
-            drift[SWING] = 1e-8 * calm + 0.2**2 * unsettled
+            drift[PITCH] = 1e-10 * calm + 0.03**2 * unsettled
+            drift[SWING] = 1e-8 * calm + 0.1**2 * unsettled
         noise = (slopes * (drift / 2)) @ slopes.T  # half before the step, and half after it
         noise.flat[:: len(mean) + 1] += drift / 2
         noise[rhythm, rhythm] += renewal
+
+        kept, index = math.exp(-_EDDIES * passages), np.arange(eddies.start, eddies.stop)
+        new[eddies] *= kept
+        slopes[index, index] = kept
+        noise[index, index] = (1 - kept**2) * new[UNREST] ** 2
         return Motion(new, slopes, noise)
 
     def features(self, belief: Belief, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -135,7 +161,7 @@ class FlowPlant:
         return np.outer(terms, shapes).ravel(), factors
 
     def observe(self, belief: Belief, time: float, inputs: np.ndarray) -> Outlook:
-        mean, rhythm, is_tap = belief.mean, self.parts[-1], self.taps > 0
+        mean, (*_, eddies, rhythm), is_tap = belief.mean, self.parts, self.taps > 0
         terms, shapes, factors, by_rhythm, missed, speed, by_speed = self._terms(belief, inputs)
         table = self.table.reshape(len(is_tap), len(terms), -1)
         weights, by_term, features = terms @ table, table @ shapes, np.outer(terms, shapes).ravel()
@@ -151,10 +177,13 @@ class FlowPlant:
         slopes[:, DENSITY] = is_tap * speed**2 * sums
         slopes[:, LEVEL] = self.taps
         variance = self.doubts @ features @ features + weights[:, 1:] ** 2 @ missed
-        return Outlook(factors * sums + self.taps * mean[LEVEL], slopes, factors**2 * variance)
+        stirs = factors * np.sqrt(self.upheaval)
+        np.fill_diagonal(slopes[:, eddies], stirs)
+        values = factors * sums + stirs * mean[eddies] + self.taps * mean[LEVEL]
+        return Outlook(values, slopes, factors**2 * variance)
 
     def _terms(self, belief: Belief, inputs: np.ndarray) -> tuple:
-        mean, (lagged, gains, _, rhythm) = belief.mean, self.parts
+        mean, (lagged, gains, *_, rhythm) = belief.mean, self.parts
         speed, by_speed = self.speed(mean)
         shapes, by_rhythm, missed = self.rhythm.shapes(
             mean[rhythm], belief.covariance[rhythm, rhythm]
@@ -182,18 +211,6 @@ class FlowPlant:
         phases = 2 * np.pi * np.arange(_PHASES) / _PHASES
         return [Belief(np.r_[mean[:-1], phase], covariance) for phase in phases]
 
-    def strain(self, upset: int, before: np.ndarray, after: Belief) -> float:
-        """A faster flow must shed faster and swing wider, in about the same proportion."""
-        if upset or not isinstance(self.rhythm, Cycle):
-            return 0.0
-        change, variances = after.mean - before, after.covariance.diagonal()
-        pitch = change[PITCH] + change[PITCH_SLOPE] * _departure(after.mean)
-        moved = change[EXTRA] ** 2 + change[SETTLED] ** 2 / 4 + 0.01**2
-        return float(
-            pitch**2 / (0.2**2 * moved + variances[PITCH]) / 2
-            + change[SWING] ** 2 / (0.3**2 * moved + variances[SWING]) / 2
-        )
-
     def describe(self, upset: int, before: np.ndarray, after: Belief, sound: np.ndarray) -> Finding:
         change, stds = after.mean - before, np.sqrt(np.abs(after.covariance.diagonal()))
         if not upset:
@@ -206,9 +223,11 @@ class FlowPlant:
                 "The sound sensors agree on that, as the physics requires.",
             )
         size = f"{change[DENSITY] / before[DENSITY]:+.1%} ± {stds[DENSITY] / before[DENSITY]:.1%}"
-        if abs(change[DENSITY]) < 3 * stds[DENSITY] and abs(change[LEVEL]) > 3 * stds[LEVEL]:
+        if abs(change[DENSITY]) < 2 * stds[DENSITY]:
             return Finding(
-                "pressure", "process", "The pressure has moved alike at every sound tap."
+                "pressure",
+                "process",
+                "The pressure has moved at the sound taps, with no clear change in its differences.",
             )
         if doubt := self.doubt(np.zeros_like(sound), sound):
             return Finding("density", "undetermined", f"Pressure differences are {size}. {doubt}")

@@ -41,22 +41,25 @@ def prior_of(
         survey.rhythm,
         table.reshape(len(table), -1),
         variances[:, :, None] * np.eye(variances.shape[1]),
+        _upheaval(survey, is_tap) / factors**2,
         is_tap * survey.units / factors,
         survey.passage,
         pitches[2] if len(pitches) > 2 else 0.0,
         commands,
+        response[0],
         0.01,
         Wander(),
     )
     mean, stds = np.zeros((2, len(plant.scales)))
-    lagged, gains, curvatures, rhythm = plant.parts
+    lagged, gains, curvatures, _, rhythm = plant.parts
     mean[lagged] = (history.inputs[0] - commands[0]) / commands[1]
     (mean[gains], mean[curvatures]), (stds[gains], stds[curvatures]) = response, doubts
+    mean[state.ORDER_SETTLED] = plant.nominal @ mean[lagged]
     mean[state.DENSITY], stds[state.LEVEL] = 1, is_tap.any()
     stds[rhythm] = 0.1 if isinstance(survey.rhythm, Cycle) else 1
     if survey.rhythm.size:
-        mean[state.PITCH_SLOPE] = pitches[1] if len(pitches) > 1 else 0.1
-        stds[state.PITCH_SLOPE] = 0.03 if len(pitches) > 1 else 0.2
+        mean[state.PITCH_SLOPE] = pitches[1] if len(pitches) > 1 else 0.15
+        stds[state.PITCH_SLOPE] = 0.03 if len(pitches) > 1 else 0.12
         stds[[state.PITCH, state.SWING]] = 0.02
     mean, noise = _opening(plant, mean, history.rows(slice(_OPENING)))
 
@@ -65,6 +68,14 @@ def prior_of(
     covariance[np.ix_(together, together)] = 0.03**2
     noise += (1e-4 * survey.units / factors) ** 2
     return Prior(plant, variances, Belief(mean, covariance), noise)
+
+
+def _upheaval(survey: Survey, is_tap: np.ndarray) -> np.ndarray:
+    """The variance, in SI, of what a change of one in the speed does besides scaling the flow.
+
+    It shifts the pattern, which tells most where the flow is steep.
+    """
+    return survey.steepness**2 + (np.where(is_tap, 0.3, 0.06) * survey.units) ** 2
 
 
 def _variances(survey: Survey, is_tap: np.ndarray) -> np.ndarray:
@@ -80,9 +91,8 @@ def _variances(survey: Survey, is_tap: np.ndarray) -> np.ndarray:
     if not shares.size:
         fit = survey.errors[:, None]
 
-    # Viscosity moves the pattern most where the flow swings or is sheared.
-    level = np.where(is_tap, 0.3, 0.1 if shares.size else 0.25) ** 2 * units
-    pattern = np.column_stack([level + lively, 0.7**2 * swings + 0.1 * lively[:, None] * shares])
+    pattern = 0.7 * _upheaval(survey, is_tap)[:, None] * np.insert(shares, 0, 1, axis=1) / 2
+    pattern[:, 0] *= 1 + (not shares.size)
     push = np.zeros_like(pattern)
     push[:, 0] = 4 * units * is_tap
     known, reach = known_powers(survey.speeds), np.abs(survey.speeds - 1).max()
@@ -90,7 +100,8 @@ def _variances(survey: Survey, is_tap: np.ndarray) -> np.ndarray:
         np.minimum(fit / reach ** (2 * p), pattern * p**2) if p < known else pattern * p**2
         for p in range(1, POWERS)
     ]
-    return np.stack([fit, *powers, 2 * pattern, push], axis=1)
+    unsettled = pattern * np.r_[1, np.full(shares.shape[1], 0.1)]
+    return np.stack([fit, *powers, unsettled, push], axis=1)
 
 
 def _response(

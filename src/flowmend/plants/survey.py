@@ -11,6 +11,7 @@ from flowmend.plants.rhythm import Cycle, Rhythm, rhythm_of
 
 POWERS = 3  # of the speed's departure from the reference, on which the pattern may depend
 _PLACES = 100  # spread over the flow, to find its rhythm
+_DOUBT = 2.0  # on the variance of a fit, whose own error bars leave out what it cannot represent
 _LEAST_ERROR = 5e-4  # of a fit, over the speed
 
 
@@ -21,6 +22,7 @@ class Survey:
     rhythm: Rhythm
     table: np.ndarray  # (sensors, POWERS, shapes) in SI
     errors: np.ndarray  # (sensors,) the variance of the fit
+    steepness: np.ndarray  # (sensors,) how much a reading varies over the flow's own length
     units: np.ndarray  # (sensors,) the flow's typical speed, or twice its dynamic pressure
     passage: float  # the time that the flow takes to cross its domain
     speeds: np.ndarray  # (runs,) over the reference's
@@ -33,6 +35,7 @@ class _Run(NamedTuple):
     sensors: np.ndarray  # (sensors, shapes)
     spread: np.ndarray  # (places, shapes) the velocity all over the flow
     errors: np.ndarray
+    steepness: np.ndarray
 
 
 def survey(flows: Sequence[Flow], fields: Sequence[str], places: np.ndarray) -> Survey:
@@ -64,7 +67,8 @@ def survey(flows: Sequence[Flow], fields: Sequence[str], places: np.ndarray) -> 
     return Survey(
         reference.rhythm,
         table.transpose(1, 0, 2),
-        np.mean([run.errors for run in runs], axis=0) + (_LEAST_ERROR * units) ** 2,
+        _DOUBT * np.mean([run.errors for run in runs], axis=0) + (_LEAST_ERROR * units) ** 2,
+        reference.steepness,
         units,
         scales.length / scales.speed,
         speeds,
@@ -90,19 +94,22 @@ def _run(flow: Flow, fields: Sequence[str], places: np.ndarray, spread: np.ndarr
         values = flow.at(np.tile(xy, (len(times), 1)), np.repeat(times, len(xy)), std=std)
         return {name: value.reshape(len(times), -1) for name, value in values.items()}
 
+    def sensed(values: dict[str, np.ndarray], suffix: str = "") -> np.ndarray:
+        return np.column_stack([values[field + suffix][:, i] for i, field in enumerate(fields)])
+
     everywhere, read = sampled(spread, False), sampled(places, True)
     velocities = np.hstack([everywhere["u"], everywhere["v"]])
     rhythm, shapes = rhythm_of(times - times[0], velocities)
     design = np.column_stack([np.ones(len(times)), shapes])
-    values, stds = (
-        np.column_stack([read[field + suffix][:, i] for i, field in enumerate(fields)])
-        for suffix in ("", "_std")
-    )
+    values, stds = sensed(read), sensed(read, "_std")
+    nudges = 0.1 * flow.reach.distance * flow.scales.length * np.r_[np.eye(2), -np.eye(2)]
+    changes = np.array([sensed(sampled(places + nudge, False)) - values for nudge in nudges])
+    steepness = 10 * np.sqrt(np.nansum(changes**2, axis=0).mean(axis=0) / 2)
     weights, overall = (np.linalg.lstsq(design, v)[0] for v in (values, velocities))
     # A paper's recipe has no error bars.
     guess = np.array([0.01 * flow.scales.unit(field) for field in fields])
     errors = np.where(np.isnan(stds), guess, stds) ** 2 + (values - design @ weights) ** 2
-    return _Run(rhythm, weights.T, overall.T, errors.mean(axis=0))
+    return _Run(rhythm, weights.T, overall.T, errors.mean(axis=0), steepness)
 
 
 def _times(flow: Flow) -> np.ndarray:

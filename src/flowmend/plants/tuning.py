@@ -10,19 +10,21 @@ import numpy as np
 
 from flowmend.guarding.calibration import Record, follow, memory_of
 from flowmend.guarding.plant import Belief
-from flowmend.plants.flow import EXTRA, LEVEL, FlowPlant, Wander
+from flowmend.plants.flow import EXTRA, LEVEL, UNREST, FlowPlant, Wander
 from flowmend.plants.priors import TERMS, Prior
 from flowmend.plants.rhythm import Cycle
 
-_LOOSE = Wander(speed=0.02, rhythm=50, level=0.1, slack=1.0)
+_LOOSE = Wander(speed=0.01, rhythm=20, level=0.1, slack=0.3)
 _CHOICES = {  # the first that the history does not clearly speak against is taken
     "speed": (0.0, 1e-3, 3e-3, 1e-2, 4e-2),
     "rhythm": (1.0, 6.0, 30.0, 150.0),
     "level": (0.0, 3e-3, 2e-2, 0.1, 1.0),
-    "slack": (0.3, 0.1, 0.03, 1.0),
+    "slack": (0.1, 0.03, 0.3, 1.0),
 }
-_CLEARLY = 2.5  # in log-likelihood
+_UNTRIED = 0.7  # the slack of a response that the history does not show
+_CLEARLY = 4.0  # in log-likelihood
 _TRIAL_ROWS = 1000
+_EDDY = 30  # readings that one of a transient's errors is taken to last for
 _CONVICTION = 3  # how many of its own entries the prior size of a block of the table is worth
 
 
@@ -33,8 +35,8 @@ def tuned(prior: Prior, history: Record) -> tuple[FlowPlant, np.ndarray]:
         # The table's doubt is what is being fitted, so here it must not pass for noise.
         beliefs = follow(_sure(plant), prior.start, history, noise, smooth=True).beliefs
         plant, noise = _refitted(prior, plant, history, beliefs)
-        if turn in (1, 2):
-            plant = _wandering(plant, prior.start, history, beliefs, noise, turn == 1)
+        if turn in (0, 2):
+            plant = _wandering(plant, prior.start, history, beliefs, noise, not turn)
     return plant, noise
 
 
@@ -54,48 +56,62 @@ def _refitted(
     some = rows[:: len(rows) // 50 + 1]
     slopes = np.array([plant.observe(belief, 0.0, inputs).slopes for belief, inputs in some])
     covariances = np.array([belief.covariance for belief, _ in some])
+    slopes[:, :, plant.parts[-2]] = 0  # the eddies stay in the errors
     absorbed = np.mean(((slopes @ covariances) * slopes).sum(axis=2), axis=0)
 
+    unrest = np.array([belief.mean[UNREST] for belief in beliefs])
     fits = [
-        _regression(features * factors[:, [sensor]], errors[:, sensor], prior.variances[sensor])
-        for sensor in range(len(plant.taps))
+        _regression(features * factor[:, None], error, variances, upheaval * (factor * unrest) ** 2)
+        for factor, error, variances, upheaval in zip(
+            factors.T, errors.T, prior.variances, prior.plant.upheaval, strict=True
+        )
     ]
-    corrections, doubts, noise = map(np.array, zip(*fits, strict=True))
-    noise += np.minimum(absorbed, noise) + 1e-3 * prior.variances[:, 0]
+    corrections, doubts, noise, stirred = map(np.array, zip(*fits, strict=True))
+    noise += np.minimum(absorbed / 2, noise) + 1e-3 * prior.variances[:, 0]
     hush = 0.4 / np.sqrt((slopes[:, :, EXTRA] ** 2).mean(axis=0) @ (1 / noise) + 1)
     table = prior.plant.table + corrections
-    return replace(plant, table=table, doubts=doubts, hush=float(hush)), noise
+    upheaval = prior.plant.upheaval * np.maximum(1.5 * stirred, 0.3)
+    return replace(plant, table=table, doubts=doubts, upheaval=upheaval, hush=float(hush)), noise
 
 
 def _regression(
-    design: np.ndarray, errors: np.ndarray, variances: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """The weights, their covariance and the noise's variance, with bad rows left out.
+    design: np.ndarray, errors: np.ndarray, variances: np.ndarray, transient: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, float, float]:
+    """The weights, their covariance, the noise's variance, and a factor on each row's `transient`
+    variance. Bad rows are left out.
 
     The prior's `variances` are rescaled to suit the evidence: one factor for each term's mean, and
     one for its swing. So a sensor that is misplaced or has an offset is learned as it is.
     """
-    design, errors = design[np.isfinite(errors)], errors[np.isfinite(errors)]
+    design, errors, transient = (
+        column[np.isfinite(errors)] for column in (design, errors, transient)
+    )
     shapes = len(variances) // TERMS
     blocks = 2 * (np.arange(len(variances)) // shapes) + (np.arange(len(variances)) % shapes > 0)
-    sizes = np.bincount(blocks, minlength=2 * TERMS)
-    scales, left = np.ones(2 * TERMS), errors - np.median(errors)
-    for turn in range(24):
-        if turn % 8 == 0:
-            good = np.abs(left) <= 7 * np.median(np.abs(left))
-            noise, memory = np.mean(left[good] ** 2) + 1e-6 * variances[0], memory_of(left[good])
-            lasting = (1 + memory) / (1 - memory) if turn else 1.0
-            gram, pull = design[good].T @ design[good], design[good].T @ errors[good]
-        stds, weight = np.sqrt(variances * scales[blocks]), 1 / (noise * lasting)
-        inverse = np.linalg.inv(weight * gram * stds * stds[:, None] + np.eye(len(stds)))
-        weights = inverse @ (weight * stds * pull)
-        learned = np.bincount(blocks, 1 - inverse.diagonal(), len(sizes))
-        squares = scales * np.bincount(blocks, weights**2, len(sizes))
-        scales = (squares + _CONVICTION) / (learned + _CONVICTION)
+    scales, left, floor = np.ones(2 * TERMS), errors - np.median(errors), 1e-6 * variances[0]
+    noise, stirred, lasting = 2.2 * np.median(left**2) + floor, 1.0, 1.0
+    for _ in range(5):
+        good = left**2 <= 22 * (noise + stirred * transient)
+        rows = good / (noise * lasting + _EDDY * stirred * transient)
+        gram, pull = design.T * rows @ design, design.T @ (rows * errors)
+        for _ in range(4):
+            stds = np.sqrt(variances * scales[blocks])
+            inverse = np.linalg.inv(gram * stds * stds[:, None] + np.eye(len(stds)))
+            weights = inverse @ (stds * pull)
+            learned = np.bincount(blocks, 1 - inverse.diagonal(), len(scales))
+            squares = scales * np.bincount(blocks, weights**2, len(scales))
+            scales = (squares + _CONVICTION) / (learned + _CONVICTION)
         left = errors - design @ (weights * stds)
-        freedom = max(good.sum() - learned.sum(), good.sum() / 4)
-        noise = left[good] @ left[good] / freedom + 1e-6 * variances[0]
-    return weights * stds, inverse * stds * stds[:, None], noise
+        kept = max(1 - learned.sum() / good.sum(), 0.25)  # of the noise, by the fit
+        for _ in range(4):
+            total = noise + stirred * transient[good]
+            shares, squares = 1 - noise / total, left[good] ** 2 / total / kept
+            noise = noise * np.average(squares, weights=(1 - shares) ** 2) + floor
+            own = (shares**2).sum() / _EDDY  # independent looks at the transient
+            stirred = (stirred * (shares**2 @ squares) / _EDDY + 2) / (own + 2)
+        memory = memory_of(left[good] / np.sqrt(total), shares)
+        lasting = (1 + memory) / (1 - memory)
+    return weights * stds, inverse * stds * stds[:, None], noise, stirred
 
 
 def _wandering(
@@ -122,13 +138,16 @@ def _wandering(
 
     wander, commanded = plant.wander, bool(np.ptp(stretch.inputs, axis=0).any())
     if commanded:
-        for factor in (4.0, 2.0) if first else (1.4, 1.15):
+        wander = wander._replace(speed=3e-3, slack=0.1)  # a looser model would suit any lag
+        for factor in (2.0, 1.4) if first else (1.2,):
             while True:
                 lags = np.clip(wander.lag * np.array([1, factor, 1 / factor]), 1e-3, 30)
                 best = min((wander._replace(lag=float(lag)) for lag in lags), key=surprise)
                 if surprise(best) > surprise(wander) - 0.5:
                     break
                 wander = best
+    if first and commanded:
+        return replace(plant, wander=plant.wander._replace(lag=wander.lag))
     matters = {"rhythm": isinstance(plant.rhythm, Cycle), "level": plant.taps.any()}
     for name, choices in _CHOICES.items():
         options = [wander._replace(**{name: choice}) for choice in choices]
@@ -136,4 +155,4 @@ def _wandering(
             options = options[:1]
         least = min(map(surprise, options))
         wander = next(option for option in options if surprise(option) < least + _CLEARLY)
-    return replace(plant, wander=wander)
+    return replace(plant, wander=wander if commanded else wander._replace(slack=_UNTRIED))
