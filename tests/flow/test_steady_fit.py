@@ -1,9 +1,13 @@
+import json
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import shapely
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
 
 import flowmend
 from flowmend.solve.device import Device
@@ -216,3 +220,17 @@ def test_a_model_of_format_1_opens(kovasznay):
     assert pressure < 0.04
     assert covered > 0.8
     assert flow.viscosity == pytest.approx(kovasznay.viscosity, rel=0.05)
+
+
+places = st.sampled_from([0.0, 0.1, 0.5, 1.0, 3.0]) | st.floats(-5, 5)
+values = st.just(np.nan) | st.floats(-100, 100)
+
+
+@settings(max_examples=40, phases=[Phase.generate])
+@given(st.lists(st.tuples(places, places, values, values, values), min_size=3, max_size=40))
+def test_any_small_table_gives_a_finite_flow_or_a_message(rows):
+    table = pd.DataFrame(rows, columns=[*"xyuvp"])
+    with suppress(flowmend.InputError):
+        flow = flowmend.fit(table, effort="quick")
+        assert np.isfinite(flow.predict(table[["x", "y"]]).to_numpy()).all()
+        assert json.loads(json.dumps(flow.summary, allow_nan=False))["status"] == "ok"

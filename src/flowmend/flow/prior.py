@@ -13,7 +13,7 @@ import numpy as np
 from flowmend.flow.lattice import Lattice
 from flowmend.flow.layer import POWERS, Layer
 from flowmend.flow.unknowns import Unknowns
-from flowmend.solve.gauss_newton import Evidence, Penalty, slack
+from flowmend.solve.gauss_newton import Evidence, Penalty, Strain, slack
 
 _FINER = 1 / 16  # a new unit's variance, over that of the unit that it refines
 _STEEPEST = 1 / 256  # the evidence may not starve a level below this share of the one above
@@ -73,38 +73,40 @@ class Prior:
     def revise(
         self, evidence: Evidence, unknowns: Unknowns, weights: np.ndarray, stiffest: float
     ) -> None:
-        found, expected = (unknowns.weights_of(part) for part in evidence.unknowns)
-        members, coarser, nearby = self._pools
+        by_head = (len(unknowns.heads), *self.stiffness.shape[1:])
+        units = Strain(*(unknowns.weights_of(part) for part in evidence.unknowns))
+        edges = Strain(*(part.reshape(by_head)[-len(self.stiffness) :] for part in evidence.rows))
+        self.tuned = self._revise_units(units, weights) + self._revise_edges(
+            edges, weights, stiffest
+        )
+
+    def _revise_units(self, strain: Strain, weights: np.ndarray) -> float:
+        (found, expected), (members, coarser, nearby) = strain, self._pools
         levels = np.log(self.variances) @ (members / members.sum(axis=0))
-        lift = np.exp(
-            np.where(coarser < 0, -23.0, levels[..., coarser] + np.log(_STEEPEST)) - levels
+        least = np.where(coarser < 0, np.log(1e-10), levels[..., coarser] + np.log(_STEEPEST))
+        lift = np.exp(np.maximum(least - levels, 0))
+        by_level = np.exp(
+            slack(found @ members, expected @ members, _LEVEL_DOUBT, lift) @ members.T
         )
-        by_level = (
-            slack(found @ members, expected @ members, _LEVEL_DOUBT, np.maximum(lift, 1))
-            @ members.T
-        )
-        local = self.variances / np.exp(levels @ members.T)
-        by_place = slack(
-            found / np.exp(by_level) @ nearby, expected @ nearby, _PLACE_DOUBT, 1 / local
+        to_mean = np.exp(levels @ members.T) / self.variances
+        by_place = np.exp(
+            slack(found / by_level @ nearby, expected @ nearby, _PLACE_DOUBT, to_mean)
         )
         # Whatever the readings say, the equations may need a unit: never hold it below that,
         # and leave ample room on a level where the readings have no say.
-        decided = np.abs(expected @ members)
-        needed = self._typical(weights) * (3 + 30 * np.exp(-decided) @ members.T)
-        self.variances = np.maximum(self.variances * np.exp(by_level + by_place), needed)
+        undecided = np.exp(-np.abs(expected @ members))
+        needed = self._typical(weights) * (3 + 30 * undecided @ members.T)
+        self.variances = np.maximum(self.variances * by_level * by_place, needed)
+        return float(np.sum(1 - undecided))
 
-        by_head = (len(unknowns.heads), *self.stiffness.shape[1:])
-        found, expected = (
-            part.reshape(by_head)[-len(self.stiffness) :] @ self._along for part in evidence.rows
-        )
+    def _revise_edges(self, strain: Strain, weights: np.ndarray, stiffest: float) -> float:
+        found, expected = (part @ self._along for part in strain)
+        revised = self.stiffness / np.exp(slack(found, expected, _EDGE_DOUBT))
         # Likewise an edge is never stiffer than the flow along it can bear.
         changes = (weights[1:] @ self._changes.T) ** 2 @ self._along / self._along.sum(axis=0)
-        most = 1 / (1 / stiffest + changes * (3 + 300 * np.exp(-np.abs(expected) / 0.1)))
-        self.stiffness = np.minimum(
-            self.stiffness / np.exp(slack(found, expected, _EDGE_DOUBT)), most
-        )
-        # `_along` counts each step about nine times.
-        self.tuned = float(np.sum(-np.expm1(-decided)) + np.sum(-np.expm1(-np.abs(expected))) / 9)
+        needed = changes * (3 + 300 * np.exp(-np.abs(expected) / 0.1))
+        self.stiffness = np.minimum(revised, 1 / (1 / stiffest + needed))
+        return float(np.sum(-np.expm1(-np.abs(expected))) / 9)  # `_along` counts a step nine times
 
     def _typical(self, weights: np.ndarray) -> np.ndarray:
         """The mean square of the weights near each, on its level."""

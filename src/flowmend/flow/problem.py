@@ -14,6 +14,7 @@ from flowmend.units import Unit
 _FLAT = 1e-6  # of the longer extent
 _LONGEST = 2000  # times as long as wide
 _LARGEST = 1e30
+_STEEPEST = 1e10
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,11 @@ class Problem:
                 'Add --density "998 kg/m^3", or density under [fluid].'
             )
         scales = Scales.of(columns, domain, boundaries, case.density or 1.0)
+        if np.any(np.abs(scales.value("p", columns.get("p", np.array(np.nan)))) > _STEEPEST):
+            raise InputError(
+                f"{readings.name}: column p varies by over {_STEEPEST:g} times density × speed², "
+                "which no flow can balance. Check the units of p, u and v, and the density."
+            )
         return cls(case, readings, columns, domain, boundaries, scales)
 
     @property

@@ -39,7 +39,7 @@ class Scales:
         return cls(
             (float(x), float(y)),
             float(np.sqrt(domain.shape.area)),
-            float(speed) or 1.0,
+            float(speed) if speed > 1e-30 else 1.0,
             float(columns["t"].min()) if "t" in columns else 0.0,
             density,
             float(np.mean(pressures)),

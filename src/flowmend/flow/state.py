@@ -52,7 +52,6 @@ class State:
     step: Step  # the latest
     misfits: dict[str, Misfit]
     weights: np.ndarray  # (heads, modes, units)
-    _misses: np.ndarray | None  # the squared residuals that the latest step foresaw
 
     def __init__(self, setting: Setting, aspect: float, curl: bool = True) -> None:
         self.setting, self.used = setting, setting.used
@@ -61,8 +60,6 @@ class State:
         self.freedom = np.zeros(len(setting.moments))  # the parameters that each pays for
         self.trust = Trust()
         self.physics: Physics | None = None
-        self._has_pressure = False
-        self._strengths = np.zeros(())
         lattice = setting.edges.first_lattice(aspect)
         layer = layer_on(lattice, setting.edges, curl)
         self.prior = Prior.first(lattice, layer, setting.edges.unknown, setting.amplitudes)
@@ -121,16 +118,10 @@ class State:
     def improve(self, revisions: int) -> float:
         """Take one Gauss–Newton step with the equations. Returns its size, as a speed."""
         terms, trust = self.terms, self.trust
-        # The first step finds a pressure. Until then the residual says nothing of the viscosity.
-        infer = self._has_pressure and self.setting.viscosity is None
-        if self._misses is None:
-            self._misses = terms.strain(terms.momentum, self.weights, self.viscosity)
-            self._misses *= self._has_pressure / terms.force(self.viscosity) ** 2
+        rows = trust.rows(terms, self.weights, self.viscosity, self.setting.viscosity is None)
         self.physics = None  # frees its matrices before the next are formed
         self.physics = Physics(
-            trust.rows(
-                terms, self.weights, self.viscosity, infer, self._misses + self._corner_misses()
-            ),
+            rows,
             terms.modes,
             self.weights,
             self.prior.pressure_precision(terms.force(self.viscosity), self.weights),
@@ -139,8 +130,7 @@ class State:
         )
         self._solve(revisions)
         change, left = self.physics.outcome(self.step.step)
-        self._misses = (left[0] ** 2 + left[1] ** 2).sum(axis=0) / trust.firmness
-        self._has_pressure = True
+        trust.expect(left)
         size = terms.speed(change)
         share = _LONGEST_STEP / max(size, _LONGEST_STEP)
         self.weights = self.weights + share * change
@@ -164,19 +154,6 @@ class State:
         """
         errors, variances, freedom = self._alone
         return Strain(((self._errors(self.weights) - errors) / variances).sum(), 2 * freedom.sum())
-
-    def _corner_misses(self) -> np.ndarray:
-        """Else the equations would erase a jump that the readings show, to lose its inertia."""
-        corners = self.layer.corners[:, :2]
-        squares = (
-            (self.weights[1, :, : 2 * len(corners)] ** 2).sum(axis=0).reshape(-1, 2).sum(axis=1)
-        )
-        unknown = np.array([not c.jumps for c in self.setting.edges.singular][: len(corners)])
-        self._strengths = np.maximum(self._strengths, squares * unknown)
-        return (
-            self.terms.beyond_reach(corners, self._strengths)
-            / self.terms.force(self.viscosity) ** 2
-        )
 
     def _solve(self, revisions: int) -> None:
         """Solve the linearised problem, each revision retuning the prior and the noise to it."""
@@ -202,7 +179,6 @@ class State:
             layer.heads, len(self.setting.timeline), len(layer), "p" not in moments
         )
         vars(self).pop("terms", None)
-        self._misses = None
         self._responses = layer.responses(self.setting.observations.places, moments)
         self._read()
 

@@ -66,6 +66,7 @@ class Term:
 @dataclass(frozen=True)
 class Terms:
     lattice: Lattice
+    corners: list[Corner]  # that have units
     modes: list[np.ndarray]  # (instants, modes): their values, and in unsteady flow their rates
     pace: float  # about how quickly the velocity changes
     momentum: Term
@@ -103,11 +104,12 @@ class Terms:
             residuals = partial(_condition, boundary.kind, rim, sizes, given)
             boundaries.append(Term(layer, rim.places, residuals, 10 * np.sqrt(sizes), rim.cells))
 
-        identities = [_corner_pressures(layer)] if len(layer.corners) else []
-        identities += [_jump(c, layer) for c in edges.singular if c.jumps and layer.curl]
+        corners = edges.singular if layer.curl else []
+        identities = [_corner_pressures(layer)] if corners else []
+        identities += [_jump(corner, layer) for corner in corners if corner.jumps]
         if not gauged and not any(boundary.kind in GAUGES for boundary in edges.boundaries):
             identities.append(_zero_mean_pressure(lattice.region, layer))
-        return cls(lattice, modes, pace, momentum, areas, boundaries, identities)
+        return cls(lattice, corners, modes, pace, momentum, areas, boundaries, identities)
 
     def force(self, viscosity: float) -> float:
         """The size to expect of the forces in the momentum equations."""
@@ -125,16 +127,6 @@ class Terms:
         """A term's weighted squared residual at each of its places, averaged over time."""
         residuals = term.residuals(weights, viscosity, self.modes)
         return sum((residual.value**2).mean(axis=0) for residual in residuals) * term.weights**2
-
-    def beyond_reach(self, corners: np.ndarray, strengths: np.ndarray) -> np.ndarray:
-        """The squared miss that singular corners of these squared speeds must cause.
-
-        Their inertia grows as 1/r, which no Gaussian can balance within a few cells of them.
-        """
-        places, sizes = self.momentum.places, self.lattice.sizes[self.momentum.cells]
-        distances = np.hypot(*(places[:, None] - corners).T)
-        inertia = strengths @ (1 / distances / (1 + (distances / (2 * sizes)) ** 4))
-        return (0.2 * inertia * self.momentum.weights) ** 2
 
     def imbalance(self, weights: np.ndarray, viscosity: float) -> float:
         f = self.momentum.fields(weights, self.modes)

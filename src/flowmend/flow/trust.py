@@ -18,11 +18,19 @@ class Trust:
     def __init__(self) -> None:
         self.level = _FIRST
         self.firmness = np.zeros(1)  # the precision at each place of the momentum equations
+        self._stepped = False
+        self._corner_speeds = np.zeros(())  # the largest squared that each corner has shown
         self.restart()
 
     def restart(self) -> None:
         """Search anew, as a larger network may bear more."""
         self._stride, self._rose = _STRIDE, False
+        self._foreseen: np.ndarray | None = None
+
+    def expect(self, residuals: list[np.ndarray]) -> None:
+        """Note what a step leaves of `rows`, to first order."""
+        self._foreseen = (residuals[0] ** 2 + residuals[1] ** 2).sum(axis=0) / self.firmness
+        self._stepped = True
 
     def revise(self, strain: Strain, most: float) -> None:
         """Rise, unless the readings strain the equations by more than chance would."""
@@ -33,10 +41,13 @@ class Trust:
         else:
             self.level, self._rose = min(self.level * self._stride, most), True
 
-    def rows(
-        self, terms: Terms, weights: np.ndarray, viscosity: float, infer: bool, misses: np.ndarray
-    ) -> list[Rows]:
-        """The weighted residuals, given the squared miss to expect at each place of `momentum`."""
+    def rows(self, terms: Terms, weights: np.ndarray, viscosity: float, infer: bool) -> list[Rows]:
+        """The weighted residuals, with their slopes by the viscosity if that is to be inferred."""
+        # The first step finds a pressure. Until then the residual says nothing.
+        infer, force, misses = infer and self._stepped, terms.force(viscosity), self._foreseen
+        if misses is None:
+            misses = terms.strain(terms.momentum, weights, viscosity) * self._stepped / force**2
+        misses = misses + self._at_corners(terms, weights) / force**2
         lattice, cells = terms.lattice, terms.momentum.cells
         pooled = np.zeros(len(lattice))
         for pool in (np.arange(len(lattice)), lattice.parents):
@@ -45,7 +56,7 @@ class Trust:
         # Boundaries give way with the equations, or they would push all the error into those.
         kept = 1 / (1 + _GIVE * self.level * pooled)
         self.firmness = self.level * kept[cells]
-        firm, force = max(self.level, _LEAST_ON_BOUNDARIES), terms.force(viscosity)
+        firm = max(self.level, _LEAST_ON_BOUNDARIES)
         precisions = [(terms.momentum, self.firmness / force**2)]
         precisions += [(term, firm * kept[term.cells]) for term in terms.boundaries]
         precisions += [(term, np.array(firm / force**2)) for term in terms.identities]
@@ -65,6 +76,21 @@ class Trust:
                     slope = slope - residual.value * viscous / viscosity
                 rows.append(Rows(term, residual.value, residual.slopes, slope))
         return rows
+
+    def _at_corners(self, terms: Terms, weights: np.ndarray) -> np.ndarray:
+        """The squared miss that a jump in velocity, found at an unknown corner, must cause.
+
+        Its inertia grows as 1/r, which no Gaussian can balance within a few cells. Without this
+        allowance the equations would erase the jump to be rid of it.
+        """
+        corners, term = terms.corners, terms.momentum
+        squares = (weights[1, :, : 2 * len(corners)] ** 2).sum(axis=0).reshape(-1, 2).sum(axis=1)
+        found = squares * [not corner.jumps for corner in corners]
+        self._corner_speeds = np.maximum(self._corner_speeds, found)
+        sources = np.reshape([corner.source for corner in corners], (-1, 2))
+        distances = np.hypot(*(term.places[:, None] - sources).T)
+        fading = 1 + (distances / (2 * terms.lattice.sizes[term.cells])) ** 4
+        return (0.2 * self._corner_speeds @ (1 / distances / fading) * term.weights) ** 2
 
 
 def _viscous_share(terms: Terms, weights: np.ndarray, viscosity: float) -> np.ndarray:
