@@ -18,7 +18,7 @@ _SPIKES, _LASTING, _COPIES = 0.7, 0.015, 0.001
 _SHIFTS = np.array([3.0, -3.0, 1.0, -1.0, 1.3, -1.3])[:, None]  # two offsets and a gain, each way
 _WEIGHTS = np.array([1.0, 1.0, 0.85, 0.85, 0.85, 0.85])[:, None]  # slow alarms last longer
 _LOUDER = 6.0  # the ratio of variances that the last test looks for
-_JOINT_SHIFTS = np.array([2.5, -2.5, 0.6, -0.6])[:, None]
+_JOINT_SHIFTS = np.array([2.5, -2.5, 0.8, -0.8, 0.35, -0.35])[:, None]
 TESTS, JOINT_TESTS = len(_SHIFTS) + 1, len(_JOINT_SHIFTS)
 
 
@@ -74,7 +74,9 @@ class Detector:
     def joint_evidence(self, scores: np.ndarray, model: np.ndarray) -> np.ndarray:
         """The same for errors that the sensors share in the pattern of a real change."""
         sizes = np.abs(_JOINT_SHIFTS)
-        bars = np.maximum(sizes / 2, sizes / 4 + 3 * (np.sqrt(model) - 0.3))
+        # Of a small error of the model, only a little lies in any one pattern.
+        lasting = np.maximum(0.55 * np.sqrt(model), 3 * (np.sqrt(model) - 0.3))
+        bars = np.maximum(sizes / 2, sizes / 4 + lasting)
         return (_JOINT_SHIFTS * scores - sizes * bars) * self.pace.mean()
 
     def loss(self, scores: np.ndarray, spreads: np.ndarray) -> np.ndarray:

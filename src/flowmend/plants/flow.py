@@ -19,11 +19,12 @@ from flowmend.plants.rhythm import Cycle, Rhythm
 
 # The state. After these come each input's lagged command, gain and curvature, then what passing
 # eddies add at each sensor while the flow is unsettled, and last the rhythm's own.
-EXTRA, TREND, EXTRA_SETTLED, SETTLED, ORDER_SETTLED, UNREST = range(6)
-PITCH, PITCH_SLOPE, SWING, DENSITY, LEVEL = range(6, 11)
+EXTRA, TREND, EXTRA_SETTLED, SETTLED, ORDER_SETTLED, STIR, UNREST = range(7)
+PITCH, PITCH_SLOPE, SWING, DENSITY, LEVEL = range(7, 12)
 _COMMON = LEVEL + 1
 TAPS_FOR_DENSITY = 3  # two independent differences
 _EDDIES = 3  # that go by a sensor in one passage
+_LINGERS = 0.25  # of the eddies' variance, once more, for the pattern's slow return
 _PHASES = 12  # guesses round a cycle
 _FURTHEST = 0.4  # from the reference speed, beyond which the pattern is taken to stay the same
 
@@ -115,11 +116,12 @@ class FlowPlant:
         unsettled = (speed - mean[SETTLED]) ** 2 * share
         moving = mean[EXTRA] - mean[EXTRA_SETTLED]
         new[SETTLED] += share * (speed - mean[SETTLED])
-        # What a change stirs up has to be carried out of the domain, so it outlasts the change.
-        fading = mean[UNREST] * math.exp(-passages / 2.6)
         order = self.nominal @ new[lagged]  # so that a wrong gain cannot hide a command
         new[ORDER_SETTLED] += share * (order - mean[ORDER_SETTLED])
-        new[UNREST] = max(fading, abs(speed - new[SETTLED]), abs(order - new[ORDER_SETTLED]))
+        stirs = abs(speed - new[SETTLED]), abs(order - new[ORDER_SETTLED])
+        new[STIR] = max(mean[STIR] * (1 - share), *stirs)
+        # What a change stirs up grows on its way out of the domain, so it outlasts the change.
+        new[UNREST] = max(new[STIR], mean[UNREST] + share * (2.6 * new[STIR] - mean[UNREST]))
         new[EXTRA_SETTLED] += share * moving
         slopes[SETTLED] = share * by_speed
         slopes[EXTRA_SETTLED, EXTRA] = share
@@ -143,8 +145,8 @@ class FlowPlant:
         if isinstance(self.rhythm, Cycle):
             calm, turn = wander.rhythm**2 * passages, self.rhythm.frequency * self.passage
             drift[rhythm] = 1e-6 * calm + (0.15 * turn) ** 2 * unsettled
-            drift[PITCH] = 1e-10 * calm + 0.03**2 * unsettled
-            drift[SWING] = 1e-8 * calm + 0.1**2 * unsettled
+            drift[PITCH] = 1e-10 * calm + 0.06**2 * unsettled
+            drift[SWING] = 1e-8 * calm + 0.7**2 * unsettled
         noise = (slopes * (drift / 2)) @ slopes.T  # half before the step, and half after it
         noise.flat[:: len(mean) + 1] += drift / 2
         noise[rhythm, rhythm] += renewal
@@ -177,6 +179,7 @@ class FlowPlant:
         slopes[:, DENSITY] = is_tap * speed**2 * sums
         slopes[:, LEVEL] = self.taps
         variance = self.doubts @ features @ features + weights[:, 1:] ** 2 @ missed
+        variance += _LINGERS * self.upheaval * mean[UNREST] ** 2
         stirs = factors * np.sqrt(self.upheaval)
         np.fill_diagonal(slopes[:, eddies], stirs)
         values = factors * sums + stirs * mean[eddies] + self.taps * mean[LEVEL]

@@ -70,7 +70,7 @@ def _refitted(
     noise += np.minimum(absorbed / 2, noise) + 1e-3 * prior.variances[:, 0]
     hush = 0.4 / np.sqrt((slopes[:, :, EXTRA] ** 2).mean(axis=0) @ (1 / noise) + 1)
     table = prior.plant.table + corrections
-    upheaval = prior.plant.upheaval * np.maximum(1.5 * stirred, 0.3)
+    upheaval = prior.plant.upheaval * np.maximum(1.5 * stirred, 0.5)
     return replace(plant, table=table, doubts=doubts, upheaval=upheaval, hush=float(hush)), noise
 
 
