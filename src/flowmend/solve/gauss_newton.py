@@ -40,9 +40,12 @@ class Penalty:
     rows: np.ndarray  # (rows, size of a group)
     strength: np.ndarray  # (groups, rows)
 
+    @property
+    def grouped(self) -> int:
+        return len(self.strength) * self.rows.shape[1]
+
     def along_rows(self, vector: np.ndarray) -> np.ndarray:
-        groups, size = len(self.strength), self.rows.shape[1]
-        return vector[: groups * size].reshape(groups, size) @ self.rows.T
+        return vector[: self.grouped].reshape(len(self.strength), -1) @ self.rows.T
 
     def times(self, vector: np.ndarray) -> np.ndarray:
         return self.precision * vector + self._spread(self.strength * self.along_rows(vector))
@@ -56,7 +59,7 @@ class Penalty:
     def groups_in(self, block: np.ndarray) -> list[tuple[int, slice]]:
         """Each group that a block holds, and where it lies in the block."""
         size = self.rows.shape[1]
-        starts = np.flatnonzero((block % size == 0) & (block < len(self.strength) * size))
+        starts = np.flatnonzero((block % size == 0) & (block < self.grouped))
         return [(block[start] // size, slice(start, start + size)) for start in starts]
 
     def _spread(self, on_rows: np.ndarray) -> np.ndarray:
@@ -135,7 +138,9 @@ class Step:
 
     def evidence(self) -> Evidence:
         penalty = self.penalty
-        before = [self._device.inverse(prior) for prior in self._priors]
+        pairs = list(zip(self.blocks, self._priors, self.covariances, strict=True))
+        before = [self._given_parameters(block, self._device.inverse(p)) for block, p, _ in pairs]
+        after = [self._given_parameters(block, covariance) for block, _, covariance in pairs]
         fitted = penalty.offset + self.step
         pull = self.constraints.slope_at(self.step) if self.constraints else np.zeros_like(fitted)
         # Without the readings, the solution would move by this much.
@@ -145,7 +150,7 @@ class Step:
         found = -2 * release @ pull
         expected = 0.0
         for number, block in enumerate(self.blocks):
-            learned = before[number] - self.covariances[number]
+            learned = before[number] - after[number]
             unknowns[block] = learned.diagonal()
             for group, part in penalty.groups_in(block):
                 rows[group] = np.einsum(
@@ -162,6 +167,16 @@ class Step:
             Strain(np.asarray(found), np.asarray(expected)),
             np.array([self.spread(s.blocks) * weight for s, weight in self._readings]),
         )
+
+    def _given_parameters(self, block: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+        """Hold still the unknowns after the groups, which are parameters of the constraints.
+
+        Left free without the readings, they would go wherever the constraints are easiest.
+        """
+        for index in np.flatnonzero(block >= self.penalty.grouped):
+            column = covariance[index]
+            covariance = covariance - np.outer(column, column / column[index])
+        return covariance
 
     def _prior(self, number: int) -> np.ndarray:
         block, penalty = self.blocks[number], self.penalty
