@@ -10,6 +10,7 @@ from flowmend.guarding.estimator import Correction, correct
 from flowmend.guarding.plant import Belief, Plant
 
 _PATIENCE, _MOST_PATIENCE = 10, 300  # readings that must agree before a sensor is taken back
+_FAINT = 16  # readings for which an error that only the slow sums see may seem to pause
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +28,7 @@ class Account:
     sums: np.ndarray  # (tests, sensors) evidence against each sensor
     joint: np.ndarray  # (joint tests, ways) evidence for each jump of each upset
     loss: np.ndarray  # (sensors,) minus the log-likelihood of all its readings
-    calm: np.ndarray  # (sensors,) readings since the strongest sum was last zero
+    spiked: np.ndarray  # (sensors,) one where the last reading was a spike
     accused: np.ndarray  # (sensors,) readings since it was accused; zero for a trusted sensor
     agreed: np.ndarray  # (sensors,) readings since an accused sensor last disagreed
     patience: np.ndarray  # (sensors,) how many must agree
@@ -53,7 +54,6 @@ class Sample(NamedTuple):
 class Outcome(NamedTuple):
     account: Account
     correction: Correction
-    spiked: np.ndarray  # (sensors,)
 
 
 def hear(
@@ -71,7 +71,6 @@ def hear(
     scores, model = result.errors / result.spreads, outlook.variance / result.spreads**2
     gains = detector.evidence(scores, result.values, model) * present
     sums = np.maximum(account.sums + gains, 0)
-    calm = (account.calm + present) * (sums > 0)[sums.argmax(axis=0), np.arange(len(scores))]
     strongest = sums.max(axis=0)
 
     signatures = outlook.slopes @ jumps
@@ -95,13 +94,13 @@ def hear(
         sums,
         np.clip(joint, 0, 3 * limit),
         account.loss + present * detector.loss(scores, result.spreads),
-        calm,
+        np.where(present, spiked, account.spiked),
         *tallies,
         account.age + int(present.any()),
         account.debt,
         account.change,
     )
-    return Outcome(heard, result, spiked)
+    return Outcome(heard, result)
 
 
 def _probation(
@@ -118,8 +117,9 @@ def _probation(
     gain spends near zero, so that it does not flap. Agreement counts only while the error is
     small, or smaller than it was: an error bar that has merely grown to cover it is none.
     """
+    faint = account.sums[:2].max(axis=0) < account.sums[2:4].max(axis=0) - 3
     least = np.maximum(_PATIENCE / np.sqrt(detector.pace), 0.6 * detector.habits.swing)
-    pause = np.where(caught, account.calm, (account.agreed + 1) * objects)
+    pause = np.where(caught, _FAINT * faint, (account.agreed + 1) * objects)
     patience = np.maximum(np.where(caught, least, account.patience * 0.998), 2.5 * pause)
     patience = np.minimum(np.maximum(patience, least), _MOST_PATIENCE)
 

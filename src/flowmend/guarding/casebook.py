@@ -8,11 +8,25 @@ from flowmend.guarding.accounts import Account, Change
 from flowmend.guarding.contest import LIFETIME
 from flowmend.guarding.diagnosis import Case, Event, diagnose
 from flowmend.guarding.plant import Finding, Plant
-from flowmend.guarding.signatures import Signature, copy_signature, error_signature
+from flowmend.guarding.signatures import Signature, copy_signature, error_signature, onset
 from flowmend.guarding.state import State
 
 _CONFIRMED = 16  # samples for which a real change must lead before it is reported
-_REVIEWS = {2, 3, 5, 8, 12, 16, 24, 32, 48, 64, 96}  # readings after which an error is judged anew
+_BRIEF = 8  # readings that agree, after which an error of a few is known to have ended
+_REVIEWS = {
+    1,
+    2,
+    3,
+    5,
+    8,
+    12,
+    16,
+    24,
+    32,
+    48,
+    64,
+    96,
+}  # readings after which an error is judged anew
 
 
 @dataclass
@@ -97,18 +111,17 @@ class Casebook:
 
     def _length(self, sensor: int) -> int:
         """How many readings ago a sensor's error began."""
-        past, lag = self.state.past[sensor], self.lags[sensor]
+        past, recent, lag = self.state.past[sensor], self.state.recent[:, sensor], self.lags[sensor]
         if lag:
-            count = np.argmin(np.r_[past[:-lag] == past[lag:], False])
-        else:
-            count = self._leader.calm[sensor] if self._leader.accused[sensor] else 1
-        return int(np.clip(count, 1, np.isfinite(self.state.recent[0, sensor]).sum()))
+            copied = np.argmin(np.r_[past[:-lag] == past[lag:], False])
+            return int(min(copied, np.isfinite(recent[0]).sum()))
+        return onset(recent) if self._leader.accused[sensor] else 1
 
-    def _signature(self, sensor: int, count: int) -> Signature:
+    def _signature(self, sensor: int, count: int, skipped: int = 0) -> Signature:
         tag, past = self.tags[sensor], self.state.past[sensor]
         if lag := self.lags[sensor]:
             return copy_signature(tag, lag, past[0])
-        return error_signature(tag, self.state.recent[:, sensor], count, past)
+        return error_signature(tag, self.state.recent[:, sensor, skipped:count], past[skipped:])
 
     def _diagnosed(self, case: Case) -> Case:
         wrong = np.isin(np.arange(len(self.tags)), case.sensors)
@@ -128,8 +141,12 @@ class Casebook:
         kinds, words = list(case.kinds), list(case.words)
         for i, sensor in enumerate(case.sensors):
             if not _is_dropout(case) and self._due(case, i):
-                count = np.count_nonzero(self.state.recent[0, sensor] >= case.event.start)
-                kinds[i], words[i] = self._signature(sensor, max(int(count), 1))
+                count = max(int((self.state.recent[0, sensor] >= case.event.start).sum()), 1)
+                agreed = int(self._leader.agreed[sensor])
+                skipped = min(agreed, count - 1) if agreed < _BRIEF else 0
+                signature = self._signature(sensor, count, skipped)
+                if signature.kind == "spike" or agreed < _BRIEF:
+                    kinds[i], words[i] = signature
         reviewed = replace(case, kinds=tuple(kinds), words=tuple(words), steps=case.steps + 1)
         self.cases.append(reviewed if reviewed.words == case.words else self._diagnosed(reviewed))
 
@@ -147,10 +164,9 @@ class Casebook:
         if not (self.present[sensor] and self.wrong[sensor]) or "exactly" in case.words[index]:
             return False
         accused, agreed = leader.accused[sensor], leader.agreed[sensor]
-        brief = agreed == 8 and accused <= 11
-        return bool(
-            self.lags[sensor] or brief or ({accused, accused + 1} & _REVIEWS and agreed < 3)
-        )
+        if agreed >= _BRIEF:
+            return bool(agreed == _BRIEF and accused <= _BRIEF + 3)
+        return bool(self.lags[sensor] or (accused in _REVIEWS and agreed < 3))
 
     def _open_change(self) -> None:
         change = self._leader.change

@@ -57,8 +57,9 @@ class Contest:
         if span <= 0 or np.isfinite(sample.readings).any():
             moved = self._found_again(moved, span > 0)
         outcomes = [self._hear(account, sample) for account in moved]
-        rivals = self._rivals(moved[0], [outcome.account for outcome in outcomes], sample)
-        outcomes += [self._hear(rival, sample) for rival in rivals]
+        if span > 0 and np.isfinite(sample.readings).any():
+            rivals = self._rivals(accounts[0], [outcome.account for outcome in outcomes], sample)
+            outcomes += [self._hear(self._moved(rival, span, sample), sample) for rival in rivals]
         if len(outcomes) > 1:
             return self._survivors(outcomes)
         return [_acquitted(outcomes[0])], np.zeros(1)
@@ -80,7 +81,7 @@ class Contest:
             if len(accounts) == 1 > leader.age
             else []
         )
-        return accounts + [replace(leader, belief=guess, debt=self._price) for guess in guesses]
+        return accounts + [replace(leader, belief=guess, debt=self._price / 2) for guess in guesses]
 
     @property
     def _price(self) -> float:
@@ -88,14 +89,14 @@ class Contest:
         return self.detector.limit - _CHANCE + _DEARER
 
     def _rivals(self, before: Account, accounts: list[Account], sample: Sample) -> list[Account]:
-        """New accounts, which take the present sample in place of the leader."""
+        """New accounts, which part from the leader as it was `before` this sample."""
         leader = accounts[0]
         if len(accounts) > _MOST_RIVALS or any(a.debt > leader.debt for a in accounts):
             return []
         accused = leader.accused > 0
         outvoted = accused.sum() > max(len(accused) / 2, 1) and leader.age % 16 == 0
         stirred = self._stir(leader) > self.detector.limit - _TRIGGER
-        if not (stirred or outvoted) or not np.isfinite(sample.readings).any():
+        if not (stirred or outvoted):
             return []
         # Sensors accused only now may be the first to have seen the change.
         kept = before.accused * (before.accused > LIFETIME / 4) * (not outvoted)

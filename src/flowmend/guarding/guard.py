@@ -103,8 +103,8 @@ class Guard:
         sample = Sample(time, np.where(present, readings, np.nan), inputs, lags > 0)
         outcomes, costs = self.contest.step(state.accounts, time - state.time, sample)
 
-        leader, result, spiked = outcomes[0]
-        wrong = (leader.accused > 0) | spiked
+        leader, result = outcomes[0]
+        wrong = (leader.accused > 0) | (leader.spiked > 0)
         newest = np.array(
             [np.full(len(readings), time), result.errors, result.spreads, result.values]
         )
@@ -122,6 +122,7 @@ class Guard:
             state.events,
         )
         dropped = silent >= detector.silences
+        wrong &= (leader.accused > 0) | ~dropped
         events: tuple[Event, ...] = ()
         if state.cases or leader.change or wrong.any() or dropped.any():
             plant = self.contest.plant

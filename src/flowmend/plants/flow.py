@@ -167,7 +167,7 @@ class FlowPlant:
         terms, shapes, factors, by_rhythm, missed, speed, by_speed = self._terms(belief, inputs)
         table = self.table.reshape(len(is_tap), len(terms), -1)
         weights, by_term, features = terms @ table, table @ shapes, np.outer(terms, shapes).ravel()
-        sums = by_term @ terms
+        sums = by_term @ terms + np.sqrt(self.upheaval) * mean[eddies]
 
         by_factor = np.where(is_tap, 2 * mean[DENSITY] * speed, 1.0)
         slopes = (by_factor * sums + factors * by_term[:, 3])[:, None] * by_speed
@@ -178,12 +178,10 @@ class FlowPlant:
         slopes[:, SWING] = factors * (weights[:, 1:] @ shapes[1:]) / max(1 + mean[SWING], 0.01)
         slopes[:, DENSITY] = is_tap * speed**2 * sums
         slopes[:, LEVEL] = self.taps
+        np.fill_diagonal(slopes[:, eddies], factors * np.sqrt(self.upheaval))
         variance = self.doubts @ features @ features + weights[:, 1:] ** 2 @ missed
         variance += _LINGERS * self.upheaval * mean[UNREST] ** 2
-        stirs = factors * np.sqrt(self.upheaval)
-        np.fill_diagonal(slopes[:, eddies], stirs)
-        values = factors * sums + stirs * mean[eddies] + self.taps * mean[LEVEL]
-        return Outlook(values, slopes, factors**2 * variance)
+        return Outlook(factors * sums + self.taps * mean[LEVEL], slopes, factors**2 * variance)
 
     def _terms(self, belief: Belief, inputs: np.ndarray) -> tuple:
         mean, (lagged, gains, *_, rhythm) = belief.mean, self.parts

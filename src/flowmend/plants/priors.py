@@ -21,6 +21,7 @@ class Prior(NamedTuple):
     variances: np.ndarray  # (sensors, features) of the table
     start: Belief
     noise: np.ndarray  # (sensors,) a variance that covers the model's error too
+    least_noise: np.ndarray  # (sensors,) so that exact readings do not make every ripple an alarm
 
 
 def prior_of(
@@ -36,7 +37,7 @@ def prior_of(
     variances = _variances(survey, is_tap).reshape(len(table), -1) / factors[:, None] ** 2
     cyclic = np.isfinite(survey.pitches)
     pitches = trend(survey.speeds[cyclic], survey.pitches[cyclic]) if cyclic.any() else [1.0]
-    commands, response, doubts = _response(survey, history, runs, names)
+    commands, response, doubt = _response(survey, history, runs, names)
     plant = FlowPlant(
         survey.rhythm,
         table.reshape(len(table), -1),
@@ -48,12 +49,12 @@ def prior_of(
         commands,
         response[0],
         0.01,
-        Wander(),
+        Wander(slack=0.25 if len(runs) > 1 else 0.7),  # unless the history shows the response
     )
     mean, stds = np.zeros((2, len(plant.scales)))
     lagged, gains, curvatures, _, rhythm = plant.parts
     mean[lagged] = (history.inputs[0] - commands[0]) / commands[1]
-    (mean[gains], mean[curvatures]), (stds[gains], stds[curvatures]) = response, doubts
+    mean[gains], mean[curvatures] = response
     mean[state.ORDER_SETTLED] = plant.nominal @ mean[lagged]
     mean[state.DENSITY], stds[state.LEVEL] = 1, is_tap.any()
     stds[rhythm] = 0.1 if isinstance(survey.rhythm, Cycle) else 1
@@ -66,8 +67,13 @@ def prior_of(
     covariance = np.diag(stds**2)
     together = [state.EXTRA, state.EXTRA_SETTLED, state.SETTLED]
     covariance[np.ix_(together, together)] = 0.03**2
-    noise += (1e-4 * survey.units / factors) ** 2
-    return Prior(plant, variances, Belief(mean, covariance), noise)
+    covariance[gains.start : curvatures.stop, gains.start : curvatures.stop] = doubt
+    # The first speed says nothing of the gains: the extra makes up for whatever they are.
+    making_up = np.eye(len(mean))
+    making_up[together[:2], 1:] -= plant.speed(mean)[1][1:]
+    covariance = making_up @ covariance @ making_up.T
+    least = (1e-4 * survey.units / factors) ** 2
+    return Prior(plant, variances, Belief(mean, covariance), noise + least, least)
 
 
 def _upheaval(survey: Survey, is_tap: np.ndarray) -> np.ndarray:
@@ -107,7 +113,7 @@ def _variances(survey: Survey, is_tap: np.ndarray) -> np.ndarray:
 def _response(
     survey: Survey, history: Record, runs: Sequence[Mapping[str, float]], names: Sequence[str]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each input's reference and unit, its gain and curvature, and their standard deviations.
+    """Each input's reference and unit, its gain and curvature, and the covariance of those two.
 
     A lone input is first taken to be proportional to the speed. A family's runs correct that.
     """
@@ -122,10 +128,10 @@ def _response(
     scaled = np.nan_to_num((given - reference) / unit)
     design = np.hstack([scaled, scaled**2]) / 2e-3  # over the error of a run's speed
     guess = np.repeat([float(len(names) == 1), 0.0], len(names))
-    covariance = np.linalg.inv(design.T @ design + np.diag(np.repeat([2.0, 2.0], len(names))))
+    weights = np.r_[np.where(scaled.any(axis=0), 0.02, 2.0), np.full(len(names), 4.0)]
+    covariance = np.linalg.inv(design.T @ design + np.diag(weights))
     guess += covariance @ design.T @ ((survey.speeds - 1) / 2e-3 - design @ guess)
-    stds = np.sqrt(covariance.diagonal())
-    return np.array([reference, unit]), guess.reshape(2, -1), stds.reshape(2, -1)
+    return np.array([reference, unit]), guess.reshape(2, -1), covariance
 
 
 def _opening(plant: FlowPlant, mean: np.ndarray, first: Record) -> tuple[np.ndarray, np.ndarray]:

@@ -14,30 +14,30 @@ from flowmend.plants.flow import EXTRA, LEVEL, UNREST, FlowPlant, Wander
 from flowmend.plants.priors import TERMS, Prior
 from flowmend.plants.rhythm import Cycle
 
-_LOOSE = Wander(speed=0.01, rhythm=20, level=0.1, slack=0.3)
+_LOOSE = {"speed": 0.01, "rhythm": 20.0, "level": 0.1}  # for the first pass
 _CHOICES = {  # the first that the history does not clearly speak against is taken
     "speed": (0.0, 1e-3, 3e-3, 1e-2, 4e-2),
     "rhythm": (1.0, 6.0, 30.0, 150.0),
     "level": (0.0, 3e-3, 2e-2, 0.1, 1.0),
     "slack": (0.1, 0.03, 0.3, 1.0),
 }
-_UNTRIED = 0.7  # the slack of a response that the history does not show
 _CLEARLY = 4.0  # in log-likelihood
 _TRIAL_ROWS = 1000
+_BEYOND = 1.6  # on the table's variance, for a flow that is not quite the same after the history
 _EDDY = 30  # readings that one of a transient's errors is taken to last for
 _CONVICTION = 3  # how many of its own entries the prior size of a block of the table is worth
 
 
 def tuned(prior: Prior, history: Record) -> tuple[FlowPlant, np.ndarray]:
     """The calibrated plant, and the variance of each sensor's noise."""
-    plant, noise = replace(prior.plant, wander=_LOOSE), prior.noise
+    plant, noise = replace(prior.plant, wander=prior.plant.wander._replace(**_LOOSE)), prior.noise
     for turn in range(5 if len(history.times) < _TRIAL_ROWS else 4):
         # The table's doubt is what is being fitted, so here it must not pass for noise.
         beliefs = follow(_sure(plant), prior.start, history, noise, smooth=True).beliefs
         plant, noise = _refitted(prior, plant, history, beliefs)
         if turn in (0, 2):
             plant = _wandering(plant, prior.start, history, beliefs, noise, not turn)
-    return plant, noise
+    return replace(plant, doubts=_BEYOND * plant.doubts), noise
 
 
 def _sure(plant: FlowPlant) -> FlowPlant:
@@ -67,7 +67,7 @@ def _refitted(
         )
     ]
     corrections, doubts, noise, stirred = map(np.array, zip(*fits, strict=True))
-    noise += np.minimum(absorbed / 2, noise) + 1e-3 * prior.variances[:, 0]
+    noise += absorbed + prior.least_noise
     hush = 0.4 / np.sqrt((slopes[:, :, EXTRA] ** 2).mean(axis=0) @ (1 / noise) + 1)
     table = prior.plant.table + corrections
     upheaval = prior.plant.upheaval * np.maximum(1.5 * stirred, 0.5)
@@ -89,6 +89,7 @@ def _regression(
     shapes = len(variances) // TERMS
     blocks = 2 * (np.arange(len(variances)) // shapes) + (np.arange(len(variances)) % shapes > 0)
     scales, left, floor = np.ones(2 * TERMS), errors - np.median(errors), 1e-6 * variances[0]
+    scales[:2] = 1e4  # from above, or a large misfit would settle as noise
     noise, stirred, lasting = 2.2 * np.median(left**2) + floor, 1.0, 1.0
     for _ in range(5):
         good = left**2 <= 22 * (noise + stirred * transient)
@@ -148,11 +149,16 @@ def _wandering(
                 wander = best
     if first and commanded:
         return replace(plant, wander=plant.wander._replace(lag=wander.lag))
-    matters = {"rhythm": isinstance(plant.rhythm, Cycle), "level": plant.taps.any()}
+    matters = {
+        "rhythm": isinstance(plant.rhythm, Cycle),
+        "level": plant.taps.any(),
+        "slack": commanded,
+    }
     for name, choices in _CHOICES.items():
         options = [wander._replace(**{name: choice}) for choice in choices]
-        if not matters.get(name, commanded or name == "speed"):
-            options = options[:1]
+        if not matters.get(name, True):
+            wander = wander if name == "slack" else options[0]
+            continue
         least = min(map(surprise, options))
         wander = next(option for option in options if surprise(option) < least + _CLEARLY)
-    return replace(plant, wander=wander if commanded else wander._replace(slack=_UNTRIED))
+    return replace(plant, wander=wander)
