@@ -61,7 +61,9 @@ class Bench:
         )
         start = Belief(np.ones(count + 1), 1e-4 * np.eye(count + 1))
         noise = np.full(len(tags), NOISE**2)
-        habits, belief = learn_habits(self.plant, start, history, noise, ["level"] * len(tags))
+        habits, belief = learn_habits(
+            self.plant, start, history, noise, ["level"] * len(tags), np.False_
+        )
         self.guard = Guard.of(tags, (), self.plant, habits, history, belief, rate)
 
     def true(self, inflows):

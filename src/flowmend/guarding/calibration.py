@@ -21,6 +21,9 @@ class Record(NamedTuple):
     def rows(self, which: slice) -> "Record":
         return Record(*(column[which] for column in self))
 
+    def without(self, bad: np.ndarray) -> "Record":
+        return self._replace(readings=np.where(bad, np.nan, self.readings))
+
 
 class Passage(NamedTuple):
     """A run of the filter through a record."""
@@ -112,14 +115,20 @@ def fresh(record: Record) -> tuple[Record, np.ndarray]:
 
 
 def learn_habits(
-    plant: Plant, start: Belief, record: Record, noise: np.ndarray, kinds: Sequence[str]
+    plant: Plant,
+    start: Belief,
+    record: Record,
+    noise: np.ndarray,
+    kinds: Sequence[str],
+    bad: np.ndarray,
 ) -> tuple[Habits, Belief]:
     """The sensors' habits, and the belief at the history's end.
 
     Sensors of one kind may share their noise, which a short history then tells much better.
+    `bad` marks the readings that the plant's own calibration has ruled out.
     """
     new, holds = fresh(record)
-    passage = follow(plant, start, new, noise)
+    passage = follow(plant, start, new.without(bad), noise)
     columns = []
     for sensor, readings in enumerate(record.readings.T):
         good, present = np.isfinite(passage.scores[:, sensor]), np.isfinite(readings)

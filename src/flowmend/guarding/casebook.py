@@ -94,12 +94,15 @@ class Casebook:
             times, count = self.state.recent[0, sensor], self._length(sensor)
             start, signature = times[count - 1], self._signature(sensor, count)
             slack = times[0] - times[min(2 * count + 2, np.isfinite(times).sum() - 1)]
-        for index, case in enumerate(self.cases):
-            near = case.event.raised >= start - slack and not case.change
-            if near and _is_dropout(case) == dropout:
-                break
-        else:
-            index, case = len(self.cases), Case(self._new_event(start))
+        near = (
+            index
+            for index, case in enumerate(self.cases)
+            if case.event.raised >= start - slack
+            and not case.change
+            and _is_dropout(case) == dropout
+        )
+        index = next(near, len(self.cases))
+        case = self.cases[index] if index < len(self.cases) else Case(self._new_event(start))
         joined = replace(
             case,
             event=replace(case.event, start=min(case.event.start, float(start))),
@@ -179,8 +182,9 @@ class Casebook:
         self.cases.append(self._described(Case(self._new_event(change.start), change=change)))
 
     def _follow_change(self, case: Case, change: Change) -> None:
-        rivals = [a.change.start for a in self.state.accounts[1:] if a.change]
-        if not self._leader.change and change.start in rivals:
+        leader, *rivals = self.state.accounts
+        beaten = [rival.change for rival in rivals if rival.change and rival.debt >= leader.debt]
+        if any((other.upset, other.start) == (change.upset, change.start) for other in beaten):
             cause = "This seemed a real change, but later readings spoke against it."
             self._close(replace(case.event, verdict="undetermined", evidence=cause))
         elif case.steps > LIFETIME / 2:

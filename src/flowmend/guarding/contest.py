@@ -23,6 +23,7 @@ _TRIGGER = 7.0  # a sum this far short of the limit starts rivals
 _DEARER = 2.0  # a change over one liar: what only one sensor sees is held against that sensor
 _DOUBLING = 4.0  # twice as many sensors that lie at once
 _MAJORITY = 6.0  # each liar beyond half of the sensors
+_UNFELT = 3.0  # the most that one sensor can hold against a change by not feeling it
 _HOPELESS = 28.0
 _MOST_RIVALS = 4
 
@@ -129,12 +130,9 @@ class Contest:
         caught = np.inf if (account.accused == 1).any() else 0.0
         return max(account.sums[:, trusted].max(initial=caught), account.joint.max(initial=0))
 
-    def _cost(self, account: Account, plain: Account, old: np.ndarray) -> float:
-        """The cheapest way to answer for the evidence.
-
-        `plain` is the account that assumes least, and `old` liars are common ground.
-        """
-        accused = account.accused > 0
+    def _cost(self, account: Account, accounts: list[Account], old: np.ndarray) -> float:
+        """The cheapest way to answer for the evidence. `old` liars are common ground."""
+        accused, plain = account.accused > 0, min(accounts, key=lambda rival: rival.debt)
         sums = np.sort(np.maximum(account.sums.max(axis=0)[~accused] - _CHANCE, 0))[::-1]
         blamed = np.r_[0, np.cumsum(sums)]  # by calling the worst few liars too
         liars = accused.sum() + np.arange(len(blamed))
@@ -144,15 +142,23 @@ class Contest:
         left = np.maximum(blamed[-1], account.joint.max(initial=0) - _CHANCE) - blamed
         # A change that sound sensors should have felt, and did not, is charged for that.
         sound = ~accused & (plain.accused == 0) & (plain.sums.max(axis=0) < self.detector.limit / 2)
-        unfelt = max((account.loss - plain.loss)[sound].sum(), 0) * (account.debt > plain.debt)
-        return float(account.debt + (prices + left).min() + unfelt)
+        unfelt = np.clip(account.loss - plain.loss, -2 * _UNFELT, _UNFELT)[sound].sum()
+        cost = account.debt + (prices + left).min() + max(unfelt, 0) * (account.debt > plain.debt)
+        # Among accounts that assume as much, the likelihood decides.
+        peers = [
+            peer
+            for peer in accounts
+            if peer.debt == account.debt and np.count_nonzero(peer.accused) <= accused.sum()
+        ]
+        shared = np.all([peer.accused == 0 for peer in peers], axis=0)
+        behind = max((account.loss - peer.loss)[shared].sum() for peer in peers)
+        return float(cost + min(behind, _HOPELESS) / 2)
 
     def _survivors(self, outcomes: list[Outcome]) -> tuple[list[Outcome], np.ndarray]:
         accounts = [outcome.account for outcome in outcomes]
         youngest = min(account.age for account in accounts)
         old = np.all([account.accused > youngest + LIFETIME / 4 for account in accounts], axis=0)
-        plain = min(accounts, key=lambda account: account.debt)
-        costs = np.array([self._cost(account, plain, old) for account in accounts])
+        costs = np.array([self._cost(account, accounts, old) for account in accounts])
         # A newcomer that pardons a sensor has yet to hear it out.
         hasty = [
             a.age < 6 and (accounts[0].accused > a.age + 2 + a.accused).any() for a in accounts

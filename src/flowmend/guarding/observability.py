@@ -19,7 +19,7 @@ from flowmend.guarding.guard import Guard
 from flowmend.guarding.plant import Belief, Motion, Outlook
 
 _NEGLIGIBLE = 1e-6  # a singular value, in deviations of noise for a notable change
-_SETTLING = 300  # steps after which a stand-in that rests on other sensors has settled
+_SETTLING = 100  # steps that are taken one by one, before a forecast goes on in leaps
 _DECADES = 5  # of steps, over which a forecast is followed
 
 
@@ -48,13 +48,13 @@ class Audit:
         """With these tags lost: each stand-in's typical standard deviation at first, and the time
         until it passes its tolerance, which is infinite if it does not within the audit's reach."""
         habits, kept = self.guard.contest.detector.habits, self._kept(lost)
-        spans = np.full(_SETTLING, habits.interval)
-        spans = np.r_[spans, habits.interval * np.diff(np.geomspace(_SETTLING, 10**_DECADES, 200))]
-        stds = np.sqrt(np.array(list(self._variances(kept, spans))) + habits.memory * habits.noise)
+        # The other sensors would have read on through a leap, and a few steps make up for that.
+        leaps, recovery = (25, 12) if kept.any() else (300, 0)
+        times = np.r_[1:_SETTLING, np.geomspace(_SETTLING, 10**_DECADES, leaps)] * habits.interval
+        variances = np.array(list(self._variances(kept, times, recovery)))
+        stds = np.sqrt(variances + habits.memory * habits.noise)
         beyond = stds > habits.tolerance
-        lasts = np.where(
-            beyond.any(axis=0), (np.cumsum(spans) - spans)[beyond.argmax(axis=0)], np.inf
-        )
+        lasts = np.where(beyond.any(axis=0), np.r_[0, times][beyond.argmax(axis=0)], np.inf)
         return np.sqrt(np.mean(stds[:LIFETIME] ** 2, axis=0)), lasts
 
     def unseen(self) -> list[dict[str, Any]]:
@@ -65,7 +65,7 @@ class Audit:
             evidence = ((self._rows @ upset.jumps[:, 0]) ** 2).sum(axis=0) / 2
             order = np.argsort(-evidence)
             left = evidence.sum() - np.cumsum(evidence[order])
-            needed = 1 + np.count_nonzero(left > guard.contest.detector.limit)
+            needed = 1 + int(np.count_nonzero(left > guard.contest.detector.limit))
             count = min(needed, len(order) // 2 + 1)
             tags = [guard.tags[sensor] for sensor in sorted(order[:count])]
             found.append({"change": upset.name, "tags": tags, "outvotes": bool(needed > count)})
@@ -97,15 +97,24 @@ class Audit:
             rows.append(np.sqrt(weights)[:, None] * outlook.slopes @ carried)
         return np.array(rows)
 
-    def _variances(self, kept: np.ndarray, spans: np.ndarray) -> Iterator[np.ndarray]:
-        """Of each estimate after each span. A long span's reading counts as all those within it."""
-        state, habits = self.guard.start(), self.guard.contest.detector.habits
-        belief, gates = state.accounts[0].belief, np.full(len(kept), np.inf)
-        for time, span in zip(state.time + np.cumsum(spans), spans, strict=True):
-            belief, _, outlook = self._forecast(belief, time, span)
-            noise = habits.noise / (1 - habits.absence)
-            result = correct(belief, outlook, outlook.values, noise, kept, gates)
-            belief = result.belief
+    def _variances(
+        self, kept: np.ndarray, times: np.ndarray, recovery: int
+    ) -> Iterator[np.ndarray]:
+        """Of each estimate at these times from the start, each reached by some ordinary steps."""
+        plant, habits = self.guard.contest.plant, self.guard.contest.detector.habits
+        state, gates = self.guard.start(), np.full(len(kept), np.inf)
+        belief, now, noise = state.accounts[0].belief, 0.0, habits.noise / (1 - habits.absence)
+        sharp = belief.covariance
+        for time in times:
+            steps = time - habits.interval * np.arange(recovery, -1, -1)
+            for step in steps[steps > now + habits.interval / 2]:
+                belief, _, outlook = self._forecast(belief, state.time + step, step - now)
+                if recovery:
+                    outlook = plant.observe(
+                        Belief(belief.mean, sharp), state.time + step, state.inputs
+                    )
+                result = correct(belief, outlook, outlook.values, noise, kept, gates)
+                belief, now = result.belief, step
             yield result.variances
 
 

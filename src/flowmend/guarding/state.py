@@ -42,7 +42,7 @@ class State:
             raise InputError(f"The guard's state cannot be read ({error}). Start anew.") from error
 
 
-_CLASSES = {kind.__name__: kind for kind in (Account, Belief, Case, Change, Event, State)}
+_CLASSES: dict[str, Any] = {c.__name__: c for c in (Account, Belief, Case, Change, Event, State)}
 
 
 def _plain(item: Any) -> Any:

@@ -75,8 +75,8 @@ def build_site(source: PathLike | Mapping[str, Any]) -> Site:
 def _calibrated(config: Config, prior: Prior, history: Record, kinds: list[str]) -> Guard:
     table = config.table
     try:
-        plant, noise = tuned(prior, fresh(history)[0])
-        habits, belief = learn_habits(plant, prior.start, history, noise, kinds)
+        plant, noise, bad = tuned(prior, fresh(history)[0])
+        habits, belief = learn_habits(plant, prior.start, history, noise, kinds, bad)
     except np.linalg.LinAlgError as error:
         raise RunError(
             f"{config.name}: the model cannot follow the history ({error}). "
@@ -112,9 +112,9 @@ def _places(config: Config, flow: Flow) -> np.ndarray:
             )
         if not inside:
             raise InputError(
-                f"{config.name}: sensors.{tag}: ({sensor.at[0]:g}, {sensor.at[1]:g}) is outside the "
-                f"flow, which lies within x = {x0:g} to {x1:g} and y = {y0:g} to {y1:g}, less any "
-                'solid. Correct the place; bare numbers are metres, so write "20 mm" for others.'
+                f"{config.name}: sensors.{tag}: ({sensor.at[0]:g}, {sensor.at[1]:g}) is outside "
+                f"the flow, which lies within x = {x0:g} to {x1:g} and y = {y0:g} to {y1:g}, less "
+                'any solid. Correct the place. Bare numbers are metres; others are as in "20 mm".'
             )
     return places
 

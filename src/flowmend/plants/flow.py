@@ -20,8 +20,8 @@ from flowmend.plants.rhythm import Cycle, Rhythm
 # The state. After these come each input's lagged command, gain and curvature, then what passing
 # eddies add at each sensor while the flow is unsettled, and last the rhythm's own.
 EXTRA, TREND, EXTRA_SETTLED, SETTLED, ORDER_SETTLED, STIR, UNREST = range(7)
-PITCH, PITCH_SLOPE, SWING, DENSITY, LEVEL = range(7, 12)
-_COMMON = LEVEL + 1
+PITCH, PITCH_SLOPE, SWING, DENSITY, LEVEL, SURGE = range(7, 13)
+_COMMON = SURGE + 1
 TAPS_FOR_DENSITY = 3  # two independent differences
 _EDDIES = 3  # that go by a sensor in one passage
 _LINGERS = 0.25  # of the eddies' variance, once more, for the pattern's slow return
@@ -98,11 +98,15 @@ class FlowPlant:
         )
         new, slopes, drift = mean.copy(), np.eye(len(mean)), np.zeros(len(mean))
         speed, by_speed = self.speed(mean)
+        # Speeding up all the fluid downstream takes a pressure that every tap feels alike.
+        new[SURGE] = slopes[SURGE, SURGE] = 0
+        drift[SURGE] = 32 * (mean[TREND] ** 2 + mean[STIR] ** 2)
         if self.commands.size:
             lags = passages / wander.lag
             new[lagged] += -math.expm1(-lags) * (self._scaled(inputs) - mean[lagged])
             late = 1 / -math.expm1(-lags) - 1 / lags if lags > 1e-6 else 0.5  # the mean's share
             after, by_after = self.speed(new)
+            drift[SURGE] += 32 * ((after - speed) / max(passages, 1e-9)) ** 2
             drift[EXTRA] = (wander.slack * (after - speed)) ** 2 / min(max(lags, 1e-9), 1) / 2
             speed, by_speed = (
                 speed + late * (after - speed),
@@ -141,7 +145,7 @@ class FlowPlant:
         drift[EXTRA] += wander.speed**2 * passages
         drift[TREND] = (max(moving**2 - self.hush**2, 0) / 2 + 2 * mean[TREND] ** 2) * share
         drift[EXTRA] += (wander.slack * (speed - mean[SETTLED] - moving)) ** 2 * share / 2
-        drift[LEVEL] = wander.level**2 * passages
+        drift[LEVEL] = wander.level**2 * passages + unsettled
         if isinstance(self.rhythm, Cycle):
             calm, turn = wander.rhythm**2 * passages, self.rhythm.frequency * self.passage
             drift[rhythm] = 1e-6 * calm + (0.15 * turn) ** 2 * unsettled
@@ -177,11 +181,13 @@ class FlowPlant:
         slopes[:, rhythm] = factors[:, None] * (weights[:, 1:] @ by_rhythm)
         slopes[:, SWING] = factors * (weights[:, 1:] @ shapes[1:]) / max(1 + mean[SWING], 0.01)
         slopes[:, DENSITY] = is_tap * speed**2 * sums
-        slopes[:, LEVEL] = self.taps
+        slopes[:, LEVEL] = slopes[:, SURGE] = self.taps
         np.fill_diagonal(slopes[:, eddies], factors * np.sqrt(self.upheaval))
         variance = self.doubts @ features @ features + weights[:, 1:] ** 2 @ missed
         variance += _LINGERS * self.upheaval * mean[UNREST] ** 2
-        return Outlook(factors * sums + self.taps * mean[LEVEL], slopes, factors**2 * variance)
+        variance += (0.1 * terms[4] * self.taps) ** 2
+        values = factors * sums + self.taps * (mean[LEVEL] + mean[SURGE])
+        return Outlook(values, slopes, factors**2 * variance)
 
     def _terms(self, belief: Belief, inputs: np.ndarray) -> tuple:
         mean, (lagged, gains, *_, rhythm) = belief.mean, self.parts
@@ -228,7 +234,7 @@ class FlowPlant:
             return Finding(
                 "pressure",
                 "process",
-                "The pressure has moved at the sound taps, with no clear change in its differences.",
+                "The pressure has moved at the sound taps, but not clearly its differences.",
             )
         if doubt := self.doubt(np.zeros_like(sound), sound):
             return Finding("density", "undetermined", f"Pressure differences are {size}. {doubt}")

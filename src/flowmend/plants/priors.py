@@ -32,7 +32,7 @@ def prior_of(
     runs: Sequence[Mapping[str, float]],
     names: Sequence[str],
 ) -> Prior:
-    """`factors` turn each tag into SI. `runs` are the inputs of a family, and `names` the guard's."""
+    """`factors` turn each tag into SI. `runs` has a family's inputs, and `names` the guard's."""
     table = np.pad(survey.table, ((0, 0), (0, TERMS - POWERS), (0, 0))) / factors[:, None, None]
     variances = _variances(survey, is_tap).reshape(len(table), -1) / factors[:, None] ** 2
     cyclic = np.isfinite(survey.pitches)
@@ -81,7 +81,7 @@ def _upheaval(survey: Survey, is_tap: np.ndarray) -> np.ndarray:
 
     It shifts the pattern, which tells most where the flow is steep.
     """
-    return survey.steepness**2 + (np.where(is_tap, 0.3, 0.06) * survey.units) ** 2
+    return survey.steepness**2 + (np.where(is_tap, 0.15, 0.06) * survey.units) ** 2
 
 
 def _variances(survey: Survey, is_tap: np.ndarray) -> np.ndarray:

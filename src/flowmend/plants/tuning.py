@@ -7,10 +7,11 @@ is fitted to its readings, held to the fit's values as far as the evidence bears
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import chdtri
 
 from flowmend.guarding.calibration import Record, follow, memory_of
 from flowmend.guarding.plant import Belief
-from flowmend.plants.flow import EXTRA, LEVEL, UNREST, FlowPlant, Wander
+from flowmend.plants.flow import EXTRA, LEVEL, SURGE, UNREST, FlowPlant, Wander
 from flowmend.plants.priors import TERMS, Prior
 from flowmend.plants.rhythm import Cycle
 
@@ -28,16 +29,18 @@ _EDDY = 30  # readings that one of a transient's errors is taken to last for
 _CONVICTION = 3  # how many of its own entries the prior size of a block of the table is worth
 
 
-def tuned(prior: Prior, history: Record) -> tuple[FlowPlant, np.ndarray]:
-    """The calibrated plant, and the variance of each sensor's noise."""
+def tuned(prior: Prior, history: Record) -> tuple[FlowPlant, np.ndarray, np.ndarray]:
+    """The calibrated plant, the variance of each sensor's noise, and the readings that are bad."""
+    sound = history
     plant, noise = replace(prior.plant, wander=prior.plant.wander._replace(**_LOOSE)), prior.noise
     for turn in range(5 if len(history.times) < _TRIAL_ROWS else 4):
         # The table's doubt is what is being fitted, so here it must not pass for noise.
-        beliefs = follow(_sure(plant), prior.start, history, noise, smooth=True).beliefs
-        plant, noise = _refitted(prior, plant, history, beliefs)
+        beliefs = follow(_sure(plant), prior.start, sound, noise, smooth=True).beliefs
+        plant, noise, bad = _refitted(prior, plant, history, beliefs)
+        sound = history.without(bad)
         if turn in (0, 2):
-            plant = _wandering(plant, prior.start, history, beliefs, noise, not turn)
-    return replace(plant, doubts=_BEYOND * plant.doubts), noise
+            plant = _wandering(plant, prior.start, sound, beliefs, noise, not turn)
+    return replace(plant, doubts=_BEYOND * plant.doubts), noise, bad
 
 
 def _sure(plant: FlowPlant) -> FlowPlant:
@@ -46,10 +49,12 @@ def _sure(plant: FlowPlant) -> FlowPlant:
 
 def _refitted(
     prior: Prior, plant: FlowPlant, history: Record, beliefs: list[Belief]
-) -> tuple[FlowPlant, np.ndarray]:
+) -> tuple[FlowPlant, np.ndarray, np.ndarray]:
     rows = list(zip(beliefs, history.inputs, strict=True))
     features, factors = map(np.array, zip(*(plant.features(*row) for row in rows), strict=True))
-    levels = np.array([belief.mean[LEVEL] for belief in beliefs])[:, None] * plant.taps
+    levels = (
+        np.array([belief.mean[[LEVEL, SURGE]].sum() for belief in beliefs])[:, None] * plant.taps
+    )
     errors = history.readings - levels - factors * (features @ prior.plant.table.T)
 
     # What the smoother has taken out of the errors.
@@ -71,7 +76,18 @@ def _refitted(
     hush = 0.4 / np.sqrt((slopes[:, :, EXTRA] ** 2).mean(axis=0) @ (1 / noise) + 1)
     table = prior.plant.table + corrections
     upheaval = prior.plant.upheaval * np.maximum(1.5 * stirred, 0.5)
-    return replace(plant, table=table, doubts=doubts, upheaval=upheaval, hush=float(hush)), noise
+
+    # A mistimed row suits some state, so the filter would believe it if it came first.
+    left = errors - factors * (features @ corrections.T)
+    squares = np.nan_to_num(left**2 / (noise + upheaval * (factors * unrest[:, None]) ** 2))
+    counts = np.isfinite(left).sum(axis=1, keepdims=True)
+    bad = squares.sum(axis=1, keepdims=True) > chdtri(np.maximum(counts, 1), 1e-4)
+    bad = bad & (squares > np.where((squares > 4).sum(axis=1, keepdims=True) > 1, -1, 4))
+    return (
+        replace(plant, table=table, doubts=doubts, upheaval=upheaval, hush=float(hush)),
+        noise,
+        bad,
+    )
 
 
 def _regression(

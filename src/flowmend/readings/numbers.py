@@ -47,10 +47,6 @@ def _unusual(cell: str) -> float:
     return value
 
 
-def _number_or_nan(cell: str) -> float:
-    return math.nan if (value := _respelled(cell)) is None else value
-
-
 class NumberReader:
     """Turns the number columns of one table into floats, with one decimal mark for them all."""
 
@@ -82,7 +78,13 @@ class NumberReader:
 
     def read_or_lose(self, cells: list[str]) -> np.ndarray:
         """NaN stands for any cell that is not a number."""
-        return try_array(self._with_points(cells), on_fail=_number_or_nan)
+
+        def unusual(cell: str) -> float:
+            thousands = self._mark and _DOUBTFUL.fullmatch(cell)  # other cells show the decimals
+            value = _respelled(cell.replace(",", "") if thousands else cell)
+            return math.nan if value is None else value
+
+        return try_array(self._with_points(cells), on_fail=unusual)
 
     def read(self, cells: list[str], place: Callable[[int], str]) -> np.ndarray:
         """NaN stands for an empty cell. `place` words the position of a cell for an error."""

@@ -129,6 +129,8 @@ def _file(path: Path, wanted: Sequence[str]) -> _Read:
     parts = [np.zeros((0, len(wanted)))]
     with opened(path) as (file, head):
         layout = _layout(head, wanted)
+        if not layout.labels:
+            raise InputError(f"{path}: is empty. Give a header of the time and the tags, and rows.")
         indices = _columns(layout.labels, wanted, f"{path}, line {layout.header_line}")
         reader = NumberReader(comma_is_likely=layout.separator == ";")
         for block in blocks(path, file, layout):
