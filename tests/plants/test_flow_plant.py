@@ -124,6 +124,14 @@ def test_a_change_of_speed_passes_and_its_imitation_does_not(make_scene, flow):
     assert np.abs(value - true)[60:, [0, 2, 3]].max() < 0.004
 
 
+def test_half_of_the_sensors_cannot_feign_a_slow_change(scene):
+    guard = scene.guard()
+    table = scene.record(np.ones(300))[0]
+    table[["U0", "U2", "U4", "U6"]] *= 1 + 1e-4 * np.arange(300)[:, None]
+    quality = scene.run(guard, table)[2]
+    assert (quality[-1] == "measured").tolist() == [False, True] * 4
+
+
 def test_a_replay_with_new_noise_is_still_a_replay(scene):
     guard = scene.guard()
     table = scene.record(ONES)[0]

@@ -28,6 +28,7 @@ class Account:
     sums: np.ndarray  # (tests, sensors) evidence against each sensor
     joint: np.ndarray  # (joint tests, ways) evidence for each jump of each upset
     loss: np.ndarray  # (sensors,) minus the log-likelihood of all its readings
+    exposure: np.ndarray  # (sensors,) the evidence that a typical change would have given by now
     spiked: np.ndarray  # (sensors,) one where the last reading was a spike
     accused: np.ndarray  # (sensors,) readings since it was accused; zero for a trusted sensor
     agreed: np.ndarray  # (sensors,) readings since an accused sensor last disagreed
@@ -40,7 +41,7 @@ class Account:
 
     @classmethod
     def clean(cls, belief: Belief, sensors: int, ways: int) -> "Account":
-        tallies = np.zeros((7, sensors))
+        tallies = np.zeros((8, sensors))
         return cls(belief, np.zeros((TESTS, sensors)), np.zeros((JOINT_TESTS, ways)), *tallies)
 
 
@@ -94,6 +95,7 @@ def hear(
         sums,
         np.clip(joint, 0, 3 * limit),
         account.loss + present * detector.loss(scores, result.spreads),
+        account.exposure + present * (signatures**2).sum(axis=1) / habits.noise / 2,
         np.where(present, spiked, account.spiked),
         *tallies,
         account.age + int(present.any()),

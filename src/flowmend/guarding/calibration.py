@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -47,8 +48,7 @@ def follow(
         motion, present = plant.advance(belief.mean, time, spans[row], inputs), presence[row]
         forecast = predict(belief, motion)
         if astray >= _ASTRAY:
-            for upset in plant.upsets:
-                forecast = widened(forecast, upset)
+            forecast = reduce(widened, plant.upsets, forecast)
         outlook = plant.observe(forecast, time, inputs)
         result = correct(forecast, outlook, readings, noise, present, gates)
         belief, values[row], score = result.belief, result.values, result.errors / result.spreads

@@ -184,7 +184,8 @@ class Casebook:
     def _follow_change(self, case: Case, change: Change) -> None:
         leader, *rivals = self.state.accounts
         beaten = [rival.change for rival in rivals if rival.change and rival.debt >= leader.debt]
-        if any((other.upset, other.start) == (change.upset, change.start) for other in beaten):
+        just_led = not (case.steps or leader.change)
+        if any(c.upset == change.upset and (just_led or c.start == change.start) for c in beaten):
             cause = "This seemed a real change, but later readings spoke against it."
             self._close(replace(case.event, verdict="undetermined", evidence=cause))
         elif case.steps > LIFETIME / 2:

@@ -7,7 +7,7 @@ cheapest leads. The loser stays for a while, because later readings may yet prov
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -26,6 +26,7 @@ _MAJORITY = 6.0  # each liar beyond half of the sensors
 _UNFELT = 3.0  # the most that one sensor can hold against a change by not feeling it
 _HOPELESS = 28.0
 _MOST_RIVALS = 4
+_STAMINA = 6  # lifetimes
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,13 +77,18 @@ class Contest:
         """Several guesses, if the plant was lost sight of or may not go on from its history."""
         leader = accounts[0]
         if guesses := self.plant.guesses(leader.belief, afresh=not goes_on):
-            return [replace(leader, belief=guess, age=0) for guess in guesses]
-        guesses = (
-            self.plant.guesses(leader.belief, afresh=True)
-            if len(accounts) == 1 > leader.age
-            else []
-        )
-        return accounts + [replace(leader, belief=guess, debt=self._price / 2) for guess in guesses]
+            accounts, debt = [], leader.debt
+        elif len(accounts) == 1 > leader.age:
+            guesses, debt = self.plant.guesses(leader.belief, afresh=True), self._price / 2
+        else:
+            return accounts
+        # Nobody watched in the meantime, so the process may have changed as well.
+        unwatched = [(debt, guess) for guess in guesses]
+        unwatched += [(debt + self._price, self._anything(guess)) for guess in guesses]
+        return accounts + [replace(leader, belief=b, age=0, debt=d) for d, b in unwatched]
+
+    def _anything(self, belief: Belief) -> Belief:
+        return reduce(widened, self.plant.upsets, belief)
 
     @property
     def _price(self) -> float:
@@ -103,7 +109,7 @@ class Contest:
         kept = before.accused * (before.accused > LIFETIME / 4) * (not outvoted)
         beliefs = [(i, widened(before.belief, upset)) for i, upset in enumerate(self.plant.upsets)]
         if outvoted and not sample.copied.any():
-            beliefs += [(-1, guess) for guess in self.plant.guesses(before.belief, afresh=True)]
+            beliefs += [(-1, g) for g in self.plant.guesses(self._anything(before.belief), True)]
         return [
             replace(
                 before,
@@ -111,6 +117,7 @@ class Contest:
                 sums=before.sums * (untouched := self._untouched(before, upset, sample)),
                 joint=before.joint * ((self._owners != upset) & (upset >= 0)),
                 accused=np.where(untouched, before.accused, kept),
+                exposure=np.zeros_like(before.exposure),
                 age=0,
                 debt=before.debt + self._price * (1 + (upset < 0)),
                 change=Change(upset, sample.time, before.belief.mean),
@@ -139,10 +146,13 @@ class Contest:
         new = liars - (accused & old).sum()
         prices = (new > 0) * (self._price - _DEARER + _DOUBLING * np.log2(np.maximum(new, 1)))
         prices += _MAJORITY * np.maximum(liars - max(len(accused) / 2, 1), 0)
-        left = np.maximum(blamed[-1], account.joint.max(initial=0) - _CHANCE) - blamed
+        # Half of the sensors can feign any change, however faintly each of them lies.
+        joint = (account.joint.max(initial=0) - _CHANCE) * (new < max(len(accused) // 2, 2))
+        left = np.maximum(blamed[-1], joint) - blamed
         # A change that sound sensors should have felt, and did not, is charged for that.
         sound = ~accused & (plain.accused == 0) & (plain.sums.max(axis=0) < self.detector.limit / 2)
-        unfelt = np.clip(account.loss - plain.loss, -2 * _UNFELT, _UNFELT)[sound].sum()
+        most = np.minimum(account.exposure / 4, _UNFELT)
+        unfelt = np.clip(account.loss - plain.loss, -2 * _UNFELT, most)[sound].sum()
         cost = account.debt + (prices + left).min() + max(unfelt, 0) * (account.debt > plain.debt)
         # Among accounts that assume as much, the likelihood decides.
         peers = [
@@ -170,7 +180,10 @@ class Contest:
         quiet = self._stir(leader) < _CHANCE and not ((leader.accused > 0) & ~old).any()
         for index in order[1:]:
             rival = accounts[index]
-            if min(rival.age, leader.age) > LIFETIME or costs[index] > costs[kept[0]] + _HOPELESS:
+            # A slow lie that many sensors share takes longer to tell from a real change.
+            contends = rival.debt < leader.debt and _many_lie(rival, self.detector.limit)
+            lifetime = LIFETIME * (_STAMINA if contends else 1)
+            if min(rival.age, leader.age) > lifetime or costs[index] > costs[kept[0]] + _HOPELESS:
                 continue
             if rival.debt > leader.debt and (quiet or _no_better(rival, leader, old)):
                 continue
@@ -183,6 +196,14 @@ def _no_better(rival: Account, leader: Account, old: np.ndarray) -> bool:
     """Whether a change still leaves all the same sensors to be called liars."""
     blamed = (leader.accused > 0) & ~old
     return bool(blamed.any() and (rival.accused[blamed] > 0).all())
+
+
+def _many_lie(account: Account, limit: float) -> bool:
+    """Whether it must call several sensors liars, but no more than half."""
+    liars = np.count_nonzero(account.accused)
+    return bool(
+        liars <= len(account.accused) / 2 and (liars > 1 or account.joint.max(initial=0) > limit)
+    )
 
 
 def _alike(one: Outcome, other: Outcome) -> bool:
