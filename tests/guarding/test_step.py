@@ -81,6 +81,12 @@ def test_a_sensor_that_agrees_again_is_taken_back_once(bench):
     assert event.end == np.flatnonzero(quality[:, 3] != "measured")[-1]
 
 
+def test_a_sensor_that_fails_again_gets_a_new_event_while_its_old_one_is_open(bench):
+    readings = bench.read(STEADY)
+    readings[10:, 0] = readings[10:20, 1] = readings[120:, 1] = np.nan
+    assert [event.tags for event in bench.run(readings)[3]] == [("S0", "S1"), ("S1",)]
+
+
 def test_a_guess_is_not_passed_off(bench):
     bench.guard = bench.guard.with_tolerances({"S0": 5e-4})
     value, std, quality, _, _ = bench.run(np.full((400, 6), np.nan))

@@ -13,20 +13,7 @@ from flowmend.guarding.state import State
 
 _CONFIRMED = 16  # samples for which a real change must lead before it is reported
 _BRIEF = 8  # readings that agree, after which an error of a few is known to have ended
-_REVIEWS = {
-    1,
-    2,
-    3,
-    5,
-    8,
-    12,
-    16,
-    24,
-    32,
-    48,
-    64,
-    96,
-}  # readings after which an error is judged anew
+_REVIEWS = {1, 2, 3, 5, 8, 12, 16, 24, 32, 48, 64, 96}  # readings after which to judge anew
 
 
 @dataclass
@@ -54,7 +41,7 @@ class Casebook:
                 self._follow_sensors(case)
         self._open_change()
         for dropout, flags in ((True, self.dropped), (False, self.wrong)):
-            known = {s for c in self.cases if _is_dropout(c) == dropout for s in c.sensors}
+            known = {s for c in self.cases if _is_dropout(c) == dropout for s in c.pending}
             for sensor in np.flatnonzero(flags).tolist():
                 if sensor not in known:
                     self._open_sensor(sensor, dropout)
@@ -133,7 +120,7 @@ class Casebook:
 
     def _follow_sensors(self, case: Case) -> None:
         flags = self.dropped if _is_dropout(case) else self.wrong
-        if not flags[list(case.sensors)].any():
+        if not flags[case.pending].any():
             change = self._leader.change
             if change and not _is_dropout(case) and case.steps < LIFETIME and self._pardons(case):
                 cause = "At first these sensors seemed wrong, but a real change explains them."
@@ -141,9 +128,13 @@ class Casebook:
             else:
                 self._close(case.event)
             return
+        if case.steps > LIFETIME:  # so that a new error of theirs gets an event of its own
+            case = replace(
+                case, cleared=(*case.cleared, *(s for s in case.pending if not flags[s]))
+            )
         kinds, words = list(case.kinds), list(case.words)
         for i, sensor in enumerate(case.sensors):
-            if not _is_dropout(case) and self._due(case, i):
+            if not _is_dropout(case) and sensor not in case.cleared and self._due(case, i):
                 count = max(int((self.state.recent[0, sensor] >= case.event.start).sum()), 1)
                 agreed = int(self._leader.agreed[sensor])
                 skipped = min(agreed, count - 1) if agreed < _BRIEF else 0

@@ -25,6 +25,7 @@ _DOUBLING = 4.0  # twice as many sensors that lie at once
 _MAJORITY = 6.0  # each liar beyond half of the sensors
 _UNFELT = 3.0  # the most that one sensor can hold against a change by not feeling it
 _HOPELESS = 28.0
+_BREAK = 300  # samples taken to lie before a record that starts anew
 _MOST_RIVALS = 4
 _STAMINA = 6  # lifetimes
 
@@ -53,13 +54,15 @@ class Contest:
     ) -> tuple[list[Outcome], np.ndarray]:
         """The accounts that survive a sample, the leader first, and their costs.
 
-        A `span` that is not positive means that the record starts anew.
+        A negative `span` means that the record starts anew.
         """
+        goes_on, read = span >= 0, np.isfinite(sample.readings).any()
+        span = span if goes_on else _BREAK * self.detector.habits.interval
         moved = [self._moved(account, span, sample) for account in accounts]
-        if span <= 0 or np.isfinite(sample.readings).any():
-            moved = self._found_again(moved, span > 0)
+        if read or not goes_on:
+            moved = self._found_again(moved, goes_on)
         outcomes = [self._hear(account, sample) for account in moved]
-        if span > 0 and np.isfinite(sample.readings).any():
+        if read and goes_on:
             rivals = self._rivals(accounts[0], [outcome.account for outcome in outcomes], sample)
             outcomes += [self._hear(self._moved(rival, span, sample), sample) for rival in rivals]
         if len(outcomes) > 1:
@@ -67,7 +70,7 @@ class Contest:
         return [_acquitted(outcomes[0])], np.zeros(1)
 
     def _moved(self, account: Account, span: float, sample: Sample) -> Account:
-        motion = self.plant.advance(account.belief.mean, sample.time, max(span, 0), sample.inputs)
+        motion = self.plant.advance(account.belief.mean, sample.time, span, sample.inputs)
         return replace(account, belief=predict(account.belief, motion))
 
     def _hear(self, account: Account, sample: Sample) -> Outcome:
@@ -133,9 +136,10 @@ class Contest:
     @staticmethod
     def _stir(account: Account) -> float:
         """The strongest sign that something is amiss among the sensors that are still trusted."""
-        trusted = (account.accused == 0) | (account.accused == 1)
         caught = np.inf if (account.accused == 1).any() else 0.0
-        return max(account.sums[:, trusted].max(initial=caught), account.joint.max(initial=0))
+        return max(
+            account.sums[:, account.accused == 0].max(initial=caught), account.joint.max(initial=0)
+        )
 
     def _cost(self, account: Account, accounts: list[Account], old: np.ndarray) -> float:
         """The cheapest way to answer for the evidence. `old` liars are common ground."""

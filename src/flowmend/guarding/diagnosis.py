@@ -30,6 +30,11 @@ class Case:
     words: tuple[str, ...] = ()
     change: Change | None = None  # if the event is one of the process
     steps: int = 0  # since it was raised
+    cleared: tuple[int, ...] = ()  # sensors that recovered while others did not
+
+    @property
+    def pending(self) -> list[int]:
+        return [sensor for sensor in self.sensors if sensor not in self.cleared]
 
 
 def diagnose(kinds: tuple[str, ...], words: tuple[str, ...], doubt: str) -> Finding:

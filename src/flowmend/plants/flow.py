@@ -17,14 +17,19 @@ import numpy as np
 from flowmend.guarding.plant import Belief, Finding, Motion, Outlook, Upset
 from flowmend.plants.rhythm import Cycle, Rhythm
 
-# The state. After these come each input's lagged command, gain and curvature, then what passing
-# eddies add at each sensor while the flow is unsettled, and last the rhythm's own.
-EXTRA, TREND, EXTRA_SETTLED, SETTLED, ORDER_SETTLED, STIR, UNREST = range(7)
-PITCH, PITCH_SLOPE, SWING, DENSITY, LEVEL, SURGE = range(7, 13)
+# The state, all over its value in the fit. After these come each input's lagged command, gain and
+# curvature, then what passing eddies add at each sensor, and last the rhythm's own.
+EXTRA, TREND = 0, 1  # the speed that no command explains, and its change in a passage
+EXTRA_SETTLED, SETTLED, ORDER_SETTLED = 2, 3, 4  # the extra, the speed and the commands, lagged
+STIR, UNREST = 5, 6  # the latest change not yet settled to, and the size of its eddies
+PITCH, PITCH_SLOPE, SWING = 7, 8, 9  # errors of the frequency, its rise with speed, the amplitude
+DENSITY, LEVEL, SURGE = 10, 11, 12  # the last two are pressures that all taps share
 _COMMON = SURGE + 1
 TAPS_FOR_DENSITY = 3  # two independent differences
 _EDDIES = 3  # that go by a sensor in one passage
 _LINGERS = 0.25  # of the eddies' variance, once more, for the pattern's slow return
+_GROWTH = 2.6  # keeps the eddies at their peak for a passage and a half, as in a solved wake
+_INERTIA = 32.0  # the variance of the surge, for an acceleration of one in a passage
 _PHASES = 12  # guesses round a cycle
 _FURTHEST = 0.4  # from the reference speed, beyond which the pattern is taken to stay the same
 
@@ -37,6 +42,16 @@ class Wander(NamedTuple):
     level: float = 0.0  # the drift of the pressure's level in one passage
     slack: float = 0.3  # the error of the response to a command, over that response
     lag: float = 0.3  # of the speed behind the commands, in passages
+
+
+class _Step(NamedTuple):
+    """A motion while it is being filled in."""
+
+    old: np.ndarray
+    new: np.ndarray
+    slopes: np.ndarray
+    drift: np.ndarray  # the variance that each state gains
+    passages: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,75 +106,82 @@ class FlowPlant:
         return float(slopes @ mean), slopes
 
     def advance(self, mean: np.ndarray, time: float, span: float, inputs: np.ndarray) -> Motion:
-        wander, passages, (lagged, *_, eddies, rhythm) = (
-            self.wander,
-            span / self.passage,
-            self.parts,
-        )
-        new, slopes, drift = mean.copy(), np.eye(len(mean)), np.zeros(len(mean))
-        speed, by_speed = self.speed(mean)
-        # Speeding up all the fluid downstream takes a pressure that every tap feels alike.
-        new[SURGE] = slopes[SURGE, SURGE] = 0
-        drift[SURGE] = 32 * (mean[TREND] ** 2 + mean[STIR] ** 2)
-        if self.commands.size:
-            lags = passages / wander.lag
-            new[lagged] += -math.expm1(-lags) * (self._scaled(inputs) - mean[lagged])
-            late = 1 / -math.expm1(-lags) - 1 / lags if lags > 1e-6 else 0.5  # the mean's share
-            after, by_after = self.speed(new)
-            drift[SURGE] += 32 * ((after - speed) / max(passages, 1e-9)) ** 2
-            drift[EXTRA] = (wander.slack * (after - speed)) ** 2 / min(max(lags, 1e-9), 1) / 2
-            speed, by_speed = (
-                speed + late * (after - speed),
-                by_speed + late * (by_after - by_speed),
-            )
+        step = _Step(mean, mean.copy(), np.eye(len(mean)), np.zeros(len(mean)), span / self.passage)
+        speed, by_speed = self._drive(step, inputs)
+        self._settle(step, speed, by_speed)
+        renewal = self._turn(step, span, speed, by_speed)
 
-        share = -math.expm1(-passages)
-        new[EXTRA] += share * mean[TREND]
-        new[TREND] *= 1 - share
-        slopes[EXTRA, TREND], slopes[TREND, TREND] = share, 1 - share
-        unsettled = (speed - mean[SETTLED]) ** 2 * share
-        moving = mean[EXTRA] - mean[EXTRA_SETTLED]
-        new[SETTLED] += share * (speed - mean[SETTLED])
-        order = self.nominal @ new[lagged]  # so that a wrong gain cannot hide a command
-        new[ORDER_SETTLED] += share * (order - mean[ORDER_SETTLED])
-        stirs = abs(speed - new[SETTLED]), abs(order - new[ORDER_SETTLED])
-        new[STIR] = max(mean[STIR] * (1 - share), *stirs)
-        # What a change stirs up grows on its way out of the domain, so it outlasts the change.
-        new[UNREST] = max(new[STIR], mean[UNREST] + share * (2.6 * new[STIR] - mean[UNREST]))
-        new[EXTRA_SETTLED] += share * moving
-        slopes[SETTLED] = share * by_speed
-        slopes[EXTRA_SETTLED, EXTRA] = share
-        slopes[SETTLED, SETTLED] = slopes[EXTRA_SETTLED, EXTRA_SETTLED] = 1 - share
-
-        away = _departure(mean)
-        pitch = 1 + mean[PITCH] + away * (mean[PITCH_SLOPE] + away * self.pitch_curve)
-        elapsed = max(speed * pitch, 0.0) * span
-        new[rhythm], slopes[rhythm, rhythm], rates, renewal = self.rhythm.advance(
-            mean[rhythm], elapsed
-        )
-        by_time = by_speed * pitch
-        by_time[PITCH], by_time[PITCH_SLOPE] = speed, speed * away
-        slopes[rhythm] += rates[:, None] * (by_time * span)
-
-        # A speed that has been changing may go on changing, so the filter follows a ramp.
-        drift[EXTRA] += wander.speed**2 * passages
-        drift[TREND] = (max(moving**2 - self.hush**2, 0) / 2 + 2 * mean[TREND] ** 2) * share
-        drift[EXTRA] += (wander.slack * (speed - mean[SETTLED] - moving)) ** 2 * share / 2
-        drift[LEVEL] = wander.level**2 * passages + unsettled
-        if isinstance(self.rhythm, Cycle):
-            calm, turn = wander.rhythm**2 * passages, self.rhythm.frequency * self.passage
-            drift[rhythm] = 1e-6 * calm + (0.15 * turn) ** 2 * unsettled
-            drift[PITCH] = 1e-10 * calm + 0.06**2 * unsettled
-            drift[SWING] = 1e-8 * calm + 0.7**2 * unsettled
+        _, new, slopes, drift, passages = step
         noise = (slopes * (drift / 2)) @ slopes.T  # half before the step, and half after it
         noise.flat[:: len(mean) + 1] += drift / 2
+        *_, eddies, rhythm = self.parts
         noise[rhythm, rhythm] += renewal
-
         kept, index = math.exp(-_EDDIES * passages), np.arange(eddies.start, eddies.stop)
         new[eddies] *= kept
         slopes[index, index] = kept
         noise[index, index] = (1 - kept**2) * new[UNREST] ** 2
         return Motion(new, slopes, noise)
+
+    def _drive(self, step: _Step, inputs: np.ndarray) -> tuple[float, np.ndarray]:
+        """Follow the commands. Returns the mean speed during the step, and its slopes."""
+        (old, new, slopes, drift, passages), lagged = step, self.parts[0]
+        speed, by_speed = self.speed(old)
+        # Speeding up all the fluid downstream takes a pressure that every tap feels alike.
+        new[SURGE] = slopes[SURGE, SURGE] = 0
+        drift[SURGE] = _INERTIA * (old[TREND] ** 2 + old[STIR] ** 2)
+        if not self.commands.size:
+            return speed, by_speed
+        lags = passages / self.wander.lag
+        new[lagged] += -math.expm1(-lags) * (self._scaled(inputs) - old[lagged])
+        after, by_after = self.speed(new)
+        drift[SURGE] += _INERTIA * ((after - speed) / max(passages, 1e-9)) ** 2
+        drift[EXTRA] = (self.wander.slack * (after - speed)) ** 2 / min(max(lags, 1e-9), 1) / 2
+        late = 1 / -math.expm1(-lags) - 1 / lags if lags > 1e-6 else 0.5
+        return speed + late * (after - speed), by_speed + late * (by_after - by_speed)
+
+    def _settle(self, step: _Step, speed: float, by_speed: np.ndarray) -> None:
+        """Let the wake catch up with the speed, which takes about one passage."""
+        (old, new, slopes, drift, passages), wander = step, self.wander
+        share, unsettled = -math.expm1(-passages), speed - old[SETTLED]
+        moving = old[EXTRA] - old[EXTRA_SETTLED]
+        order = self.nominal @ new[self.parts[0]]  # so that a wrong gain cannot hide a command
+        new[EXTRA] += share * old[TREND]
+        new[TREND] *= 1 - share
+        new[SETTLED] += share * unsettled
+        new[EXTRA_SETTLED] += share * moving
+        new[ORDER_SETTLED] += share * (order - old[ORDER_SETTLED])
+        slopes[SETTLED] = share * by_speed
+        slopes[EXTRA, TREND] = slopes[EXTRA_SETTLED, EXTRA] = share
+        for lagging in (TREND, SETTLED, EXTRA_SETTLED):
+            slopes[lagging, lagging] = 1 - share
+
+        stirs = abs(speed - new[SETTLED]), abs(order - new[ORDER_SETTLED])
+        new[STIR] = max(old[STIR] * (1 - share), *stirs)
+        # What a change stirs up grows on its way out of the domain, so it outlasts the change.
+        new[UNREST] = max(new[STIR], old[UNREST] + share * (_GROWTH * new[STIR] - old[UNREST]))
+
+        # A speed that has been changing may go on changing, so the filter follows a ramp.
+        drift[TREND] = (max(moving**2 - self.hush**2, 0) / 2 + 2 * old[TREND] ** 2) * share
+        drift[EXTRA] += wander.speed**2 * passages
+        drift[EXTRA] += (wander.slack * (unsettled - moving)) ** 2 * share / 2
+        drift[LEVEL] = wander.level**2 * passages + unsettled**2 * share
+        if isinstance(self.rhythm, Cycle):
+            calm, stirred = wander.rhythm**2 * passages, unsettled**2 * share
+            turn = self.rhythm.frequency * self.passage
+            drift[self.parts[-1]] = 1e-6 * calm + (0.15 * turn) ** 2 * stirred
+            drift[PITCH] = 1e-10 * calm + 0.06**2 * stirred
+            drift[SWING] = 1e-8 * calm + 0.7**2 * stirred
+
+    def _turn(self, step: _Step, span: float, speed: float, by_speed: np.ndarray) -> np.ndarray:
+        """Run the rhythm at the flow's speed. Returns the covariance that this adds to it."""
+        (old, new, slopes, *_), rhythm, away = step, self.parts[-1], _departure(step.old)
+        pitch = 1 + old[PITCH] + away * (old[PITCH_SLOPE] + away * self.pitch_curve)
+        moved = self.rhythm.advance(old[rhythm], max(speed * pitch, 0.0) * span)
+        new[rhythm], slopes[rhythm, rhythm], rates, renewal = moved
+        by_time = by_speed * pitch
+        by_time[PITCH], by_time[PITCH_SLOPE] = speed, speed * away
+        slopes[rhythm] += rates[:, None] * (by_time * span)
+        return renewal
 
     def features(self, belief: Belief, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What the table weighs, and the factor on each sensor's sum."""
