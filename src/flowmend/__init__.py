@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from flowmend.jobs.demo import demo
     from flowmend.jobs.fit import fit
     from flowmend.jobs.guard import guard
+    from flowmend.jobs.inspect import inspect
     from flowmend.jobs.predict import predict
     from flowmend.jobs.simulate import simulate
     from flowmend.jobs.study import study
@@ -21,6 +22,7 @@ _HOMES = {
     "demo": "jobs.demo",
     "fit": "jobs.fit",
     "guard": "jobs.guard",
+    "inspect": "jobs.inspect",
     "load": "flow.modelfile",
     "predict": "jobs.predict",
     "simulate": "jobs.simulate",
@@ -35,6 +37,7 @@ __all__ = [
     "demo",
     "fit",
     "guard",
+    "inspect",
     "load",
     "predict",
     "simulate",

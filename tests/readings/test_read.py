@@ -55,15 +55,6 @@ def assert_read(readings, expected=EXPECTED, rejected=0):
     assert readings.rejected == rejected
 
 
-@pytest.fixture
-def save(tmp_path):
-    def write(text, name="r.csv", encoding="utf-8"):
-        (tmp_path / name).write_bytes(text.encode(encoding))
-        return tmp_path / name
-
-    return write
-
-
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_files_as_users_save_them(save, form):
     assert_read(read_readings(save(SAVED_AS[form])))
@@ -166,6 +157,7 @@ def test_grids_quantities_masks_and_durations():
 def test_text_in_common_units_loads_no_heavy_library(save):
     program = (
         "import sys; from flowmend.readings import read_readings; read_readings(sys.argv[1]);"
-        "assert not {'pandas', 'pint', 'polars'} & set(sys.modules)"
+        "assert not {'pandas', 'pint', 'polars'} & set(sys.modules);"
+        "assert not [name for name in sys.modules if 'readings.formats.' in name]"
     )
     subprocess.run([sys.executable, "-c", program, save(CLEAN)], check=True)

@@ -17,6 +17,7 @@ from flowmend.errors import InputError
 from flowmend.files import PathLike
 
 _MAX_BYTES = 10_000_000
+_RECORDING = ("scale", "pulse_interval", "frame_rate", "average", "flip_v", "units")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Case:
     seed: int
     sides: Mapping[str, SideTable]
     simulate: dict[str, Any]  # as written: the reference solver checks it
+    recording: Mapping[str, Any] = field(default_factory=dict)  # arguments of read_readings
     runs: tuple["Case", ...] = ()  # a case of its own for each operating point
     inputs: Mapping[str, float] = field(default_factory=dict)  # of such a run
 
@@ -44,14 +46,16 @@ class Case:
 def load_case(source: PathLike | Mapping[str, Any], **overrides: Any) -> Case:
     """Read and check a case.
 
-    `viscosity`, `density`, `domain`, `boundary`, `effort` and `seed`, spelled as in the file,
-    take the place of the file's own unless they are None.
+    `viscosity`, `density` and the keys of the top level, spelled as in the file, take the place
+    of the file's own unless they are None.
     """
     if isinstance(source, Mapping):
         name, folder, given = "case", Path(), source
     else:
         name, folder, given = str(source), Path(source).parent, read_toml(Path(source))
     overrides = {key: value for key, value in overrides.items() if value is not None}
+    if "frame_rate" in overrides or overrides.get("average"):  # either replaces the other
+        overrides = {"frame_rate": None, "average": None} | overrides
     of_fluid = {key: overrides.pop(key) for key in FluidTable.model_fields if key in overrides}
     kept = {key: value for key, value in given.items() if fold(key) not in overrides}
 
@@ -88,6 +92,8 @@ def load_case(source: PathLike | Mapping[str, Any], **overrides: Any) -> Case:
         seed=top.seed,
         sides=sides,
         simulate=top.simulate,
+        recording={key: getattr(top, key) for key in _RECORDING}
+        | {"density": fluid.density, "dimensional": context.dimensional},
     )
     runs = (
         replace(case, readings=files(run.readings), sides=own, inputs=run.inputs)

@@ -11,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     PlainValidator,
+    StrictBool,
     ValidationInfo,
     field_validator,
     model_validator,
@@ -195,6 +196,12 @@ class CaseTable(Table):
     readings: Annotated[Sequence[str], PlainValidator(_paths)] = ()
     effort: Annotated[Effort, one_of("quick", "normal", "thorough")] = "normal"
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    scale: Any = None  # the readers check these three
+    pulse_interval: Any = None
+    frame_rate: Any = None
+    average: StrictBool | None = None
+    flip_v: StrictBool | None = None
+    units: str | None = None
     fluid: RawTable
     domain: Any = None
     boundary: RawTable

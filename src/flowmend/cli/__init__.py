@@ -8,6 +8,7 @@ import typer
 from flowmend.cli.demo import demo
 from flowmend.cli.fit import fit
 from flowmend.cli.guard import guard
+from flowmend.cli.inspect import inspect
 from flowmend.cli.predict import predict
 from flowmend.cli.simulate import simulate
 from flowmend.cli.study import study
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, fit, guard, predict, simulate, study):
+for command in (demo, fit, guard, inspect, predict, simulate, study):
     app.command()(command)
 
 

@@ -19,6 +19,22 @@ def fit(
     density: Annotated[
         str | None, Option(help='A number, or a quantity such as "998 kg/m^3".')
     ] = None,
+    scale: Annotated[
+        str | None, Option(help='For readings in pixels: "0.05 mm/px" or "20 px/mm".')
+    ] = None,
+    pulse_interval: Annotated[
+        str | None, Option(help='For displacements: the time between the images, as "2 ms".')
+    ] = None,
+    frame_rate: Annotated[
+        str | None, Option(help='Makes the frames a time series, as "2 kHz".')
+    ] = None,
+    average: Annotated[
+        bool | None, Option(help="Fit the frames' mean, or join them as parts of one field.")
+    ] = None,
+    flip_v: Annotated[bool | None, Option(help="Reverse v, where it points against y.")] = None,
+    units: Annotated[
+        str | None, Option(help='Of the columns that state none, as "mm, m/s".')
+    ] = None,
     effort: Annotated[str | None, Option(help="quick, normal (the default) or thorough.")] = None,
     seed: Annotated[int | None, Option(help="Chooses the readings that are held out.")] = None,
     recipe: Annotated[
@@ -38,6 +54,12 @@ def fit(
         out,
         viscosity=viscosity,
         density=density,
+        scale=scale,
+        pulse_interval=pulse_interval,
+        frame_rate=frame_rate,
+        average=average,
+        flip_v=flip_v,
+        units=units,
         effort=effort,
         seed=seed,
         recipe=recipe,

@@ -27,6 +27,12 @@ def fit(
     density: Any = None,
     domain: Mapping[str, Any] | None = None,
     boundary: Mapping[str, Any] | None = None,
+    scale: Any = None,
+    pulse_interval: Any = None,
+    frame_rate: Any = None,
+    average: bool | None = None,
+    flip_v: bool | None = None,
+    units: str | None = None,
     effort: str | None = None,
     seed: int | None = None,
     recipe: str | None = None,
@@ -39,11 +45,17 @@ def fit(
 
     Args:
         source: a case file (.toml), or readings: a file, a glob, a list of files, a DataFrame,
-            or named arrays such as {"x": ..., "y": ..., "u": ..., "v": ...}.
+            a Dataset, or named arrays such as {"x": ..., "y": ..., "u": ..., "v": ...}.
         out: a folder for model.flowmend, summary.json and report.html.
         viscosity: kinematic; a number, a quantity such as "1.0 cSt", or "auto" (the default).
         density: a number or a quantity. Without it, pressure is divided by density.
         domain, boundary: the case file's tables of these names, as dicts.
+        scale: for readings in pixels, such as "0.05 mm/px" or "20 px/mm".
+        pulse_interval: for displacements, the time between the two images, such as "2 ms".
+        frame_rate: makes the frames a time series, such as "2 kHz".
+        average: True fits the frames' mean; False joins them as parts of one field.
+        flip_v: whether v points against y, and must be reversed.
+        units: of the columns that state none, such as "mm, m/s".
         effort: "quick", "normal" (the default) or "thorough".
         seed: chooses the readings that are held out.
         recipe: a paper's method in place of flowmend's: "a-pinn", "a-dnn", "b-pinn" or "b-dnn".
@@ -66,13 +78,21 @@ def fit(
         density=density,
         domain=domain,
         boundary=boundary,
+        scale=scale,
+        pulse_interval=pulse_interval,
+        frame_rate=frame_rate,
+        average=average,
+        flip_v=flip_v,
+        units=units,
         effort=effort,
         seed=seed,
     )
     if is_case and not (case.readings or case.runs):
         raise InputError(f'{case.name}: names no readings. Add readings = "file.csv" at its top.')
     runs = case.runs or (case,)
-    problems = [Problem.pose(run, read_readings(run.readings or source)) for run in runs]
+    problems = [
+        Problem.pose(run, read_readings(run.readings or source, **run.recording)) for run in runs
+    ]
     processor = Device.named(device)
     folder = None if out is None else make_folder(out)
     with showing_progress(progress) as advance:

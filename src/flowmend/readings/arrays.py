@@ -12,8 +12,10 @@ from flowmend.readings.sheet import Sheet
 from flowmend.units import split_quantity
 
 
-def read_arrays(table: Any, wanted: Collection[str], *, keep_others: bool) -> Sheet:
-    name = "the arrays" if isinstance(table, Mapping) else "the table"
+def read_arrays(
+    table: Any, wanted: Collection[str], *, keep_others: bool = False, name: str = ""
+) -> Sheet:
+    name = name or ("the arrays" if isinstance(table, Mapping) else "the table")
     labels, given = [], []
     for key, values in _items(table):
         label, (values, symbol) = str(key), split_quantity(values)
@@ -73,9 +75,9 @@ def _flattened(columns: dict[int, Any], labels: list[str], name: str) -> dict[in
 
 
 def _numbers(values: Any, where: str) -> np.ndarray:
-    if hasattr(values, "isna") and values.dtype.kind in "iuf":
+    if hasattr(values, "isna") and values.dtype.kind in "biuf":
         return values.to_numpy(dtype=float, na_value=np.nan, copy=True)
-    if values.dtype.kind in "iuf":
+    if values.dtype.kind in "biuf":
         return np.ma.filled(values.astype(float), np.nan)
     if values.dtype.kind == "M":
         raise InputError(f"{where}: holds dates. Subtract the start, to give the time since then.")

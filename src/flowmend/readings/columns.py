@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from flowmend.errors import InputError
 from flowmend.units import Kind, Unit, common_unit, parse_unit
@@ -18,10 +19,21 @@ KINDS: dict[str, Kind] = {
     "w": "velocity",
     "p": "pressure",
 }
+# Columns in which a program marks its good rows, each with the test for a good one.
+FLAGS: dict[str, Callable[[Any], Any]] = {
+    "chc": lambda code: code > 0,  # TSI Insight
+    "vectortype": lambda code: (code == 1) | (code == 3),  # PIVlab: 0 masked, 2 filtered
+    "isvalid": lambda code: code > 0,  # DaVis
+    "vtkvalidpointmask": lambda code: code > 0,  # ParaView
+}
+READINGS = (*KINDS, *FLAGS)
 
 # Names are compared in lower case, without spaces and punctuation. {a} is an axis, {c} its
 # velocity component and {i} its index, as in ParaView's Points:0 and U:0.
-_POSITION = "{a} {a}pos pos{a} {a}position position{a} {a}coord coord{a} {a}coordinate points:{i}"
+_POSITION = (
+    "{a} {a}pos pos{a} {a}position position{a} {a}coord coord{a} {a}coordinate coordinate{a} "
+    "points:{i} points{i}"
+)
 _VELOCITY = (
     "{c} u{a} v{a} vel{a} {a}vel {c}vel velocity{a} {a}velocity velocity{c} {c}velocity "
     "{c}component velocity:{i} u:{i}"
@@ -34,10 +46,13 @@ _ALIASES = {
 } | {
     **dict.fromkeys(["t", "time"], "t"),
     **dict.fromkeys(["p", "pres", "press", "pressure", "staticpressure"], "p"),
+    **{name: name for name in FLAGS},
 }
 _BRACKETED = re.compile(r"(.*?)(?:\[(.*)\]|\((.*)\)|[\[({]([^\])}]*)[\])}]?)", re.S)
 _SUFFIXED = re.compile(r"(?=( in |\s*[_/,]\s*| )(.+))")
 _SPEED = re.compile(r"([kcmuμ]?m|ft|in)(/|_per_|_|p)(s|sec|min|h)", re.I)
+_PIXEL = re.compile(r"px|pix(el)?s?", re.I)
+_PULSE = re.compile(r"frames?|dt|delta ?t|pair", re.I)
 _NO_UNIT = {"", "-", "–", "1"}
 _TEMPERATURE = re.compile(r"(°|o|deg\.?)? ?[CFK]|celsius|kelvin", re.I)
 _LONGEST_LABEL = 100
@@ -48,6 +63,9 @@ class Column:
     index: int
     label: str
     unit: Unit | None
+    in_pixels: bool = False  # the unit's factor still lacks the camera's scale
+    per_pulse: bool = False  # and the time between the two pulses
+    assumed: bool = False  # the file states no unit, so the user's replaces this one
 
 
 def split_label(label: str) -> tuple[str | None, str]:
@@ -63,9 +81,11 @@ def split_label(label: str) -> tuple[str | None, str]:
     # Without brackets only a familiar unit counts, so x_mm is x while u_rms and x/D are not.
     for match in _SUFFIXED.finditer(text):
         name = _quantity(text[: match.start()])
-        if name and KINDS[name] == "velocity" and (speed := _SPEED.fullmatch(match[2])):
+        if name is None or name in FLAGS:
+            continue
+        if KINDS[name] == "velocity" and (speed := _SPEED.fullmatch(match[2])):
             return name, f"{speed[1]}/{speed[3]}"
-        if name and common_unit(match[2], KINDS[name]):
+        if common_unit(match[2], KINDS[name]) or _PIXEL.fullmatch(match[2].partition("/")[0]):
             return name, match[2]
     return _quantity(text), ""
 
@@ -88,17 +108,31 @@ def find_columns(labels: Sequence[str], wanted: Collection[str], where: str) -> 
         for index in indices:
             label, symbol = labels[index].strip(), meanings[index][1]
             try:
-                unit = parse_unit(symbol, KINDS[name])[0] if symbol else None
+                found[name] = _column(index, label, symbol, KINDS.get(name))
             except InputError as error:
                 raise InputError(f"{where}, column {label!r}: {error}") from None
-            found[name] = Column(index, label, unit)
     if missing := [name for name in "xy" if name not in found]:
         raise InputError(
             f"{where}: the column {' and the column '.join(missing)} cannot be found among "
             f"{listed(labels)}. Name the columns in a header such as: x, y, u, v"
         )
-    _check_siblings(found, where)
+    _check_siblings({name: found[name] for name in found if name in KINDS}, where)
     return found
+
+
+def _column(index: int, label: str, symbol: str, kind: Kind | None) -> Column:
+    if not (symbol and kind):
+        return Column(index, label, None)
+    length, _, time = (part.strip() for part in symbol.partition("/"))
+    in_pixels = bool(_PIXEL.fullmatch(length)) and kind in ("length", "velocity")
+    per_pulse = kind == "velocity" and (bool(_PULSE.fullmatch(time)) if time else in_pixels)
+    metric = symbol
+    if in_pixels or per_pulse:
+        time = "s" if per_pulse else time
+        metric = ("m" if in_pixels else length) + (f"/{time}" if time else "")
+    unit = parse_unit(metric, kind)[0]
+    unit = unit if metric == symbol else Unit(symbol, unit.factor)
+    return Column(index, label, unit, in_pixels, per_pulse)
 
 
 def listed(labels: Sequence[str]) -> str:
@@ -121,7 +155,8 @@ def _check_siblings(found: dict[str, Column], where: str) -> None:
     """Beside x [mm], a bare y may be in mm or in m. Beside x [m] there is no doubt."""
     for name, bare in found.items():
         for other, column in found.items():
-            scaled = column.unit if column.unit and column.unit.factor != 1 else None
+            doubt = column.unit and (column.unit.factor != 1 or column.in_pixels)
+            scaled = column.unit if doubt else None
             if scaled and bare.unit is None and KINDS[name] == KINDS[other]:
                 raise InputError(
                     f"{where}, column {bare.label!r}: it has no unit, but {column.label!r} has. "

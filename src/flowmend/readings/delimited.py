@@ -16,13 +16,13 @@ import numpy as np
 from charset_normalizer import from_bytes
 
 from flowmend.errors import InputError
-from flowmend.readings.columns import Column, find_columns, split_label
+from flowmend.readings.columns import READINGS, Column, find_columns, split_label
 from flowmend.readings.layout import COMMENT_MARKS, SPACES, Layout, find_layout
 from flowmend.readings.numbers import NumberReader, is_missing, is_number
 from flowmend.readings.sheet import Sheet
 
 BLOCK = 1 << 16  # characters
-_HEAD_LINES = 1000  # the header stands within these
+HEAD_LINES = 1000  # the header stands within these
 _LONGEST_LINE = 100_000
 _ROW_END = "\0"
 _SUMMARY = re.compile(r"\s*((grand )?totals?|sum|mean|average)\s*:?\s*", re.I)
@@ -49,7 +49,7 @@ class _Block:
 
 def read_delimited(path: Path, wanted: Collection[str], *, keep_others: bool) -> Sheet:
     with opened(path) as (file, head):
-        return _read(path, file, head, wanted, keep_others)
+        return read_table(path, file, find_layout(head), wanted, keep_others=keep_others)
 
 
 @contextmanager
@@ -57,7 +57,7 @@ def opened(path: Path) -> Iterator[tuple[TextIO, list[str]]]:
     """A text file in its own encoding, and the lines among which its header stands."""
     try:
         with path.open(encoding=_encoding(path), errors="replace") as file:
-            head = list(islice(iter(partial(file.readline, _LONGEST_LINE), ""), _HEAD_LINES))
+            head = list(islice(iter(partial(file.readline, _LONGEST_LINE), ""), HEAD_LINES))
             if any(len(line) == _LONGEST_LINE for line in head):
                 raise InputError(
                     f"{path}: has a line of over {_LONGEST_LINE:,} characters. "
@@ -77,15 +77,30 @@ def _encoding(path: Path) -> str:
     return "utf_8_sig" if best.encoding == "utf_8" else best.encoding
 
 
-def _read(
-    path: Path, file: TextIO, head: list[str], wanted: Collection[str], keep_others: bool
+def read_table(
+    path: Path,
+    file: TextIO,
+    layout: Layout,
+    wanted: Collection[str] = READINGS,
+    *,
+    keep_others: bool = False,
 ) -> Sheet:
-    layout = find_layout(head)
     if not layout.labels:
         raise InputError(f"{path}: is empty. Give a header such as x, y, u, v, and rows under it.")
     columns = find_columns(layout.labels, wanted, f"{path}, line {layout.header_line}")
+    return read_columns(path, file, layout, columns, keep_others=keep_others)
 
-    reader = NumberReader(comma_is_likely=layout.separator == ";")
+
+def read_columns(
+    path: Path,
+    file: TextIO,
+    layout: Layout,
+    columns: dict[str, Column],
+    *,
+    keep_others: bool = False,
+) -> Sheet:
+    """The numbers in `columns`, among which are x and y."""
+    reader = NumberReader(comma_is_likely=layout.separator == ";" or layout.ungrouped)
     numbers = {name: array("d") for name in columns}
     taken = {column.index for column in columns.values()}
     others: dict[int, list[str]] = {

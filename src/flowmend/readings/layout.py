@@ -23,6 +23,7 @@ class Layout:
     separator: str
     header_line: int  # counted from 1
     lines_before_rows: int
+    ungrouped: bool = False  # the program that wrote it never separates thousands
 
 
 def find_layout(lines: Sequence[str]) -> Layout:
@@ -46,6 +47,16 @@ def find_layout(lines: Sequence[str]) -> Layout:
         if rank > best_rank or (has_place and rank == best_rank and not fits):
             best, best_rank = layout, rank
     return best
+
+
+def first_row(lines: Sequence[str], start: int) -> tuple[str, list[str]]:
+    """The separator and the cells of the first row of numbers, for formats that have no header."""
+    for line in lines[start : start + _NEARBY]:
+        for separator in (";", "\t", SPACES, ",", "|"):
+            cells = [cell for cell in _split(line, separator) if cell.strip()]
+            if len(cells) > 2 and all(is_number(cell) or is_missing(cell) for cell in cells):
+                return separator, cells
+    return SPACES, []
 
 
 def _merit(labels: list[str], separator: str) -> tuple[bool, bool, int, int]:

@@ -1,8 +1,7 @@
 """Readings and points from any source, in SI."""
 
-import glob
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,16 +10,15 @@ import numpy as np
 
 from flowmend.errors import InputError
 from flowmend.readings.arrays import read_arrays
-from flowmend.readings.columns import KINDS, listed
+from flowmend.readings.columns import KINDS
 from flowmend.readings.delimited import read_delimited
-from flowmend.readings.sheet import Sheet
+from flowmend.readings.recording import Recording, calibrated
+from flowmend.readings.sheet import COORDINATES, VALUES, Sheet
+from flowmend.readings.sources import is_table, name_of, read_sheets
 from flowmend.units import Unit, split_quantity
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_COORDINATES = ("x", "y", "z", "t")
-_VALUES = ("u", "v", "w", "p")
 
 
 @dataclass(frozen=True)
@@ -43,18 +41,27 @@ class Points:
     units: dict[str, Unit]
 
 
-def read_readings(source: Any) -> Readings:
-    """Read a path, a glob, a sequence of those, a DataFrame or a mapping of arrays."""
-    parts = [source] if _is_table(source) else _paths(source)
-    sheets = [_measured(_read(part, KINDS, keep_others=False)) for part in parts]
-    name = sheets[0].name + (f" and {len(sheets) - 1} more" if len(sheets) > 1 else "")
+def read_readings(source: Any, **recording: Any) -> Readings:
+    """Read a path, a glob, a sequence of those, a DataFrame, a Dataset or a mapping of arrays.
+
+    `recording` holds what the files do not say, as the arguments of `Recording.of`.
+    """
+    told = Recording.of(**recording)
+    sheets = [calibrated(sheet, told) for sheet in read_sheets(source)]
+    name = name_of(sheets)
+    for sheet in sheets:
+        _in_si(sheet)
+    if len(sheets) > 1 or told.frame_rate or told.flip_v or sheets[0].is_frame:
+        from flowmend.readings.frames import arrange
+
+        arrange(sheets, told)
     units = {key: unit for sheet in reversed(sheets) for key, unit in _units(sheet).items()}
-    columns = _joined(sheets)
-    has_place = np.logical_and.reduce(
-        [np.isfinite(columns[c]) for c in _COORDINATES if c in columns]
-    )
-    has_value = np.logical_or.reduce([np.isfinite(columns[c]) for c in _VALUES if c in columns])
-    usable = has_place & has_value
+    columns = joined(sheets)
+    if told.average:
+        from flowmend.readings.frames import averaged
+
+        columns = averaged(columns, name)
+    usable = usable_rows(columns)
     if not usable.any():
         raise InputError(
             f"{name}: has no finite reading in its {len(usable)} rows. "
@@ -74,9 +81,16 @@ def read_points(source: Any) -> Points:
 
     if isinstance(source, str | os.PathLike):
         source = Path(source)
-    elif not _is_table(source):
+    elif not is_table(source):
         source = _named_axes(source)
-    sheet = _read(source, ("x", "y", "t"), keep_others=True)
+    reader = read_delimited if isinstance(source, Path) else read_arrays
+    sheet = reader(source, ("x", "y", "t"), keep_others=True)
+    for column in sheet.columns.values():
+        if column.in_pixels:
+            raise InputError(
+                f"{sheet.name}, column {column.label!r}: points cannot be in pixels. "
+                "Multiply them by the camera's scale, and name that unit."
+            )
     given = sheet.others | {c.index: sheet.numbers[key] for key, c in sheet.columns.items()}
     if isinstance(source, pd.DataFrame):
         table = source.copy()
@@ -87,38 +101,12 @@ def read_points(source: Any) -> Points:
     return Points(sheet.name, table, _in_si(sheet), _units(sheet))
 
 
-def _is_table(source: Any) -> bool:
-    return isinstance(source, Mapping) or (hasattr(source, "iloc") and source.ndim == 2)
-
-
-def _read(source: Any, wanted: Collection[str], *, keep_others: bool) -> Sheet:
-    reader = read_delimited if isinstance(source, Path) else read_arrays
-    return reader(source, wanted, keep_others=keep_others)
-
-
-def _paths(source: Any) -> list[Path]:
-    """The files that paths and globs name, each once."""
-    patterns = [source] if isinstance(source, str | os.PathLike) else source
-    if not isinstance(patterns, Sequence | np.ndarray) and hasattr(patterns, "__iter__"):
-        patterns = sorted(patterns, key=str)  # a set, or Path.glob(), comes in any order
-    if not (
-        isinstance(patterns, Sequence)
-        and patterns
-        and all(isinstance(pattern, str | os.PathLike) for pattern in patterns)
-    ):
-        raise InputError(
-            "No readings were given. Give a file, a glob, a list of files, a DataFrame, "
-            'or named arrays such as {"x": ..., "y": ..., "u": ..., "v": ...}.'
-        )
-    paths: dict[Path, Path] = {}
-    for pattern in patterns:
-        path = Path(pattern).expanduser()
-        found = [path] if path.exists() else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
-        if not found:
-            raise InputError(f"{path}: there is no such file. Check the path.")
-        for match in map(Path, found):
-            paths.setdefault(match.resolve(), match)
-    return list(paths.values())
+def usable_rows(columns: Mapping[str, np.ndarray]) -> np.ndarray:
+    has_place = np.logical_and.reduce(
+        [np.isfinite(columns[c]) for c in COORDINATES if c in columns]
+    )
+    has_value = np.logical_or.reduce([np.isfinite(columns[c]) for c in VALUES if c in columns])
+    return has_place & has_value
 
 
 def _named_axes(source: Any) -> dict[str, np.ndarray]:
@@ -130,15 +118,6 @@ def _named_axes(source: Any) -> dict[str, np.ndarray]:
         )
     suffix = f" [{symbol}]" if symbol else ""
     return {name + suffix: axis for name, axis in zip("xyt", rows.T, strict=False)}
-
-
-def _measured(sheet: Sheet) -> Sheet:
-    if not sheet.columns.keys() & set(_VALUES):
-        raise InputError(
-            f"{sheet.name}: no column u, v, w or p can be found among {listed(sheet.labels)}. "
-            "Give the measured columns these names."
-        )
-    return sheet
 
 
 def _units(sheet: Sheet) -> dict[str, Unit]:
@@ -154,9 +133,9 @@ def _in_si(sheet: Sheet) -> dict[str, np.ndarray]:
     return sheet.numbers
 
 
-def _joined(sheets: list[Sheet]) -> dict[str, np.ndarray]:
+def joined(sheets: list[Sheet]) -> dict[str, np.ndarray]:
     """The sheets' rows in one table. A z or t that is empty throughout counts as absent."""
-    tables = [_in_si(sheet) for sheet in sheets]
+    tables = [sheet.numbers for sheet in sheets]
     sizes = [len(table["x"]) for table in tables]
     for key in "zt":
         has = [key in table and not np.isnan(table[key]).all() for table in tables]

@@ -1,0 +1,29 @@
+"""The arguments of `flowmend inspect`."""
+
+import json
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+
+def inspect(
+    source: Annotated[list[str], Argument(help="Files of readings, a glob or a zip archive.")],
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show what is understood of a file: its format, valid rows, columns and units."""
+    from flowmend.jobs.inspect import inspect as run
+
+    found = run(source)
+    if as_json:
+        typer.echo(json.dumps(found, indent=2))
+        return
+    typer.echo(f"{found['name']}: {found['format']}")
+    typer.echo(f"{found['valid']:,} of {found['rows']:,} rows are valid.")
+    if found["pulse_interval"]:
+        typer.echo(f"The pulse interval is {found['pulse_interval']:g} s.")
+    typer.echo(f"\n   {'unit':<12}{'min':>14}{'max':>14}{'mean':>14}")
+    for name, column in found["columns"].items():
+        figures = (column[key] for key in ("min", "max", "mean"))
+        cells = "".join(f"{'-' if value is None else f'{value:.6g}':>14}" for value in figures)
+        typer.echo(f"{name:<3}{column['unit'] or '-':<12}{cells}")
