@@ -161,3 +161,16 @@ def test_text_in_common_units_loads_no_heavy_library(save):
         "assert not [name for name in sys.modules if 'readings.formats.' in name]"
     )
     subprocess.run([sys.executable, "-c", program, save(CLEAN)], check=True)
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_large_files_read_as_small_ones_do(save, monkeypatch, form):
+    monkeypatch.setattr(delimited, "LARGE", 0)
+    assert_read(read_readings(save(SAVED_AS[form])))
+
+
+@pytest.mark.parametrize("text", ["x,y,u\n1,2,3\n1,2,3,4\n", "x y u v\n1 2 3 4\n1 2  4\n"])
+def test_large_files_are_checked_as_small_ones_are(save, monkeypatch, text):
+    monkeypatch.setattr(delimited, "LARGE", 0)
+    with pytest.raises(InputError, match="line 3: has"):
+        read_readings(save(text))

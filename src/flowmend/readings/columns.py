@@ -70,7 +70,7 @@ class Column:
 
 def split_label(label: str) -> tuple[str | None, str]:
     """The quantity that a label names, if any, and the symbol of its unit, or ""."""
-    text = unicodedata.normalize("NFKC", label).strip().strip("'")
+    text = unicodedata.normalize("NFKC", label).strip().strip("'").removeprefix("# ")
     if len(text) > _LONGEST_LABEL:
         return None, ""
     if match := _BRACKETED.fullmatch(text):

@@ -22,6 +22,7 @@ from flowmend.readings.numbers import NumberReader, is_missing, is_number
 from flowmend.readings.sheet import Sheet
 
 BLOCK = 1 << 16  # characters
+LARGE = 10**7  # bytes, from which Polars repays the time that it takes to load
 HEAD_LINES = 1000  # the header stands within these
 _LONGEST_LINE = 100_000
 _ROW_END = "\0"
@@ -100,6 +101,16 @@ def read_columns(
     keep_others: bool = False,
 ) -> Sheet:
     """The numbers in `columns`, among which are x and y."""
+    if (
+        not keep_others
+        and isinstance(path, Path)
+        and path.is_file()
+        and path.stat().st_size > LARGE
+    ):
+        from flowmend.readings.bulk import read_plain
+
+        if plain := read_plain(path, layout, columns):
+            return Sheet(str(path), layout.labels, columns, plain, {})
     reader = NumberReader(comma_is_likely=layout.separator == ";" or layout.ungrouped)
     numbers = {name: array("d") for name in columns}
     taken = {column.index for column in columns.values()}

@@ -91,9 +91,12 @@ def _orient(sheets: list[Sheet], flip_v: bool | None) -> None:
     first = sheets[0]
     if flip_v is None and first.is_frame and {"u", "v"} <= first.numbers.keys():
         along, across = stretches(*(first.numbers[name] for name in "xyuv"))
-        if len(along) >= 50 and np.median(abs(along - across)) < np.median(abs(along + across)) / 2:
+        if len(along) < 50:
+            return
+        margin = np.exp(max(0.2, 5 / np.sqrt(len(along))))  # noise alone gives about 1.7 / √n
+        if margin * np.median(abs(along - across)) < np.median(abs(along + across)):
             raise InputError(
-                f"{first.name}: v seems to point against y, since the flow conserves mass far "
+                f"{first.name}: v seems to point against y, since the flow conserves mass "
                 "better with v reversed. Give --flip-v, or flip_v = true in the case file, to "
                 "reverse it. Give --no-flip-v, or flip_v = false, if it is right as it stands."
             )

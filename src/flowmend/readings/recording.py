@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 from flowmend.errors import InputError
 from flowmend.readings.columns import KINDS, Column
@@ -19,8 +19,7 @@ _IF_NOT_PIXELS = (
 )
 
 
-@dataclass(frozen=True)
-class Recording:
+class Recording(NamedTuple):
     """In SI. None is not given."""
 
     scale: float | None  # the length of a pixel
@@ -178,7 +177,8 @@ def _with_unit(sheet: Sheet, name: str, told: Recording) -> Column:
                 f"{sheet.name}, column {column.label!r}: the file states no unit. Give those of "
                 f"length and velocity, as in {how('units', 'mm, m/s')}; or for pixels, the scale."
             )
-    if kind == "pressure" and sheet.format.startswith("OpenFOAM") and told.density not in (None, 1):
+    from_openfoam = column.label == "p" and sheet.format.startswith(("OpenFOAM", "ParaView"))
+    if from_openfoam and told.density not in (None, 1):
         raise InputError(
             f"{sheet.name}: OpenFOAM's p is pressure over density, or in compressible solvers "
             f'pressure. Say which, as in {how("units", "m^2/s^2")}, or "Pa".'

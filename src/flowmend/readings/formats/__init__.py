@@ -27,7 +27,7 @@ _SIGNS = (
     ("fluent", "number", r"^\W*(node|cell)number\b"),
     ("pivlab", "pivlab", r"^\W*pivlab\b"),
     ("pivlab", "vector type", r"\bvector type\b"),
-    ("openpiv", "mask", r"^\W*x\W+y\W+u\W+v(\W+(flags?|sig2noise|s2n))*\W+mask\W*$"),
+    ("openpiv", "mask", r"^(?=.*\bx\b)(?=.*\by\b)(?=.*\bu\b)(?=.*\bv\b).*\bmask\b"),
     ("openpiv", "flag", r"^#\W*x\W+y\W+u\W+v\W+flags?\W*$"),
 )
 _TOP = 30  # lines

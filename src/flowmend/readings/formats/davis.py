@@ -1,5 +1,6 @@
 """LaVision DaVis text: one line with the units, then rows in which a masked vector is zero."""
 
+import math
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -29,6 +30,12 @@ def read(path: Path, file: TextIO, head: list[str]) -> list[Sheet]:
     units = {"x": x, "y": y, "z": rest[0] if len(rest) > 1 else x}
     labels = [f"{name} [{units.get(name, rest[-1])}]" for name in _COLUMNS[len(cells)]]
     sheet = read_table(path, file, Layout(labels, separator, line, line, ungrouped=True))
+    nodes = math.prod(len(np.unique(sheet.numbers[a])) for a in "xyz" if a in sheet.numbers)
+    if nodes > max(4 * len(sheet.numbers["x"]), 100):
+        raise InputError(
+            f"{path}: its first columns are not a grid of x and y, as DaVis writes them. "
+            f"Replace line {line} by a header that names the columns and their units."
+        )
     return [masked(sheet)]
 
 

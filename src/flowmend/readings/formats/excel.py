@@ -36,6 +36,6 @@ def read(path: Path) -> list[Sheet]:
 
 def _has_header(rows: list[list]) -> bool:
     return any(
-        {"x", "y"} <= {split_label(cell.lstrip("#% "))[0] for cell in row if isinstance(cell, str)}
+        {"x", "y"} <= {split_label(cell.lstrip("#%"))[0] for cell in row if isinstance(cell, str)}
         for row in rows[:HEAD_LINES]
     )

@@ -20,7 +20,7 @@ def read(path: Path, file: TextIO, head: list[str]) -> list[Sheet]:
     layout = replace(find_layout(head), ungrouped=True)
     names = [label.strip().lower() for label in layout.labels]
     sheet, marks = _read(path, file, layout, [i for i, name in enumerate(names) if name in _MARKS])
-    if "#" not in head[layout.header_line - 1] and "flags" not in names:
+    if not marks or ("#" not in head[layout.header_line - 1] and "flags" not in names):
         if not np.any(marks):
             return [sheet]
         raise InputError(
@@ -51,15 +51,19 @@ def _read(
     columns = find_columns(layout.labels, KINDS, f"{path}, line {layout.header_line}")
     more = {str(index): Column(index, layout.labels[index], None) for index in extras}
     sheet = read_columns(path, file, layout, columns | more)
-    return replace(sheet, columns=columns), [sheet.numbers.pop(key) for key in more]
+    return replace(sheet, columns=columns), [np.nan_to_num(sheet.numbers.pop(k)) for k in more]
 
 
 def _completed(sheet: Sheet, marks: list[np.ndarray]) -> Sheet:
     for mark in marks:
         sheet.reject(mark != 0)
-    if _is_pixel_grid(sheet.numbers["x"], sheet.numbers["y"]):
+    is_bare = not any(column.unit for column in sheet.columns.values())
+    if is_bare and _is_pixel_grid(sheet.numbers["x"], sheet.numbers["y"]):
         pixels = find_columns(_IN_PIXELS, KINDS, sheet.name)
-        assumed = {key: replace(pixels[key], label=key, assumed=True) for key in pixels}
+        assumed = {
+            key: replace(pixels[key], label=key, assumed=True)
+            for key in pixels.keys() & sheet.columns.keys()
+        }
         sheet = replace(sheet, columns=sheet.columns | assumed)
     return replace(sheet, format="OpenPIV", is_frame=True, si_if_bare=False)
 

@@ -127,7 +127,7 @@ def _most_solenoidal(options: list[Arrays]) -> int | None:
         along, across = stretches(*(option[key].ravel() for key in "xyuv"))
         if not len(along):
             return None
-        errors.append(np.median(abs(along + across)))
-        sizes.append(np.median(abs(along) + abs(across)))
+        errors.append(np.percentile(abs(along + across), 80))
+        sizes.append(np.percentile(abs(along) + abs(across), 80))
     best, second = np.argsort(errors)[:2]
     return int(best) if errors[second] > max(4 * errors[best], 0.2 * max(sizes)) else None
