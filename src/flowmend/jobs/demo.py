@@ -1,6 +1,7 @@
 """Fit the bundled example."""
 
 from importlib.resources import files
+from typing import cast
 
 from flowmend.errors import InputError
 from flowmend.files import PathLike, make_folder, replacing
@@ -28,4 +29,4 @@ def demo(out: PathLike, *, progress: bool = False) -> Flow:
     for path, content in inputs.items():
         with replacing(path) as draft:
             draft.write_bytes(content)
-    return fit(folder / _CASE, folder, progress=progress)
+    return cast(Flow, fit(folder / _CASE, folder, progress=progress))  # the case has no runs
