@@ -179,7 +179,8 @@ class Benchmark:
             times = [e.raised for e in events if (e.kind, e.verdict) == ("density", "process")]
             delays.append((min(times, default=np.inf) - site.time(start)) / INTERVAL)
         figures = f"{np.isfinite(delays).mean():.0%} of {len(delays)} within 400 samples"
-        figures += f", median delay {np.median(delays):.0f}"
+        if np.isfinite(np.median(delays)):
+            figures += f", median delay {np.median(delays):.0f}"
         row(
             f"A 2% change of density: 4 velocities, 4 pressures at {noise:.0%} noise",
             figures,
