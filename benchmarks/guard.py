@@ -165,14 +165,15 @@ class Benchmark:
             self.table.append([kind, *cells])
 
     def density(self) -> None:
-        for noise in (0.01, PROBE_NOISE):
-            self._density(noise)
+        for placed in (True, False):
+            for noise in (0.01, PROBE_NOISE):
+                self._density(noise, placed)
 
-    def _density(self, noise: float) -> None:
+    def _density(self, noise: float, placed: bool) -> None:
         delays, start = [], 50
         for seed in self.seeds:
             site, _, continued = self.wake.probes(
-                seed, "uvuvpppp", np.repeat([PROBE_NOISE, noise], 4)
+                seed, "uvuvpppp", np.repeat([PROBE_NOISE, noise], 4), placed
             )
             density = 1 + site.random.choice([-0.02, 0.02]) * (np.arange(450) >= start)
             events = site.run(site.noisy(continued(np.ones(450), density))).events
@@ -182,7 +183,8 @@ class Benchmark:
         if np.isfinite(np.median(delays)):
             figures += f", median delay {np.median(delays):.0f}"
         row(
-            f"A 2% change of density: 4 velocities, 4 pressures at {noise:.0%} noise",
+            f"A 2% change of density: 4 velocities, 4 {'placed' if placed else 'random'} taps "
+            f"at {noise:.0%} noise",
             figures,
             "flagged",
         )

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -103,11 +104,20 @@ class Wake:
         cycle = rhythm_of(truth.times[1:], truth.values[1:, ::25, 1])[0]
         self._cycle = Cycle(cycle.frequency, 12)
 
-    def probes(self, seed: int, fields: str = "uv" * 4, noise: float | np.ndarray = PROBE_NOISE):
+    def probes(self, seed: int, fields="uv" * 4, noise=PROBE_NOISE, placed: bool = False):
         """A site at random places, what it truly reads in the second half, and a function that
-        gives such readings for longer, as the flow's speed and density vary."""
+        gives such readings for longer, as the flow's speed and density vary.
+
+        If `placed`, the last four lie among the places of lowest and highest fitted pressure.
+        """
         random, truth = np.random.default_rng(seed), self.truth
         places = random.choice(len(truth.xy), len(fields), replace=False)
+        if placed:
+            order = np.argsort(self._mean_pressure)
+            places[-4:] = [
+                *random.choice(order[:50], 2, False),
+                *random.choice(order[-500:], 2, False),
+            ]
         columns = np.array(["uvp".index(field) for field in fields])
         true, stds = truth.values[:, places, columns], truth.values.std(axis=(0, 1))[columns]
         site = Site.of(self.model, truth.xy[places], fields, true[:HALF], noise * stds, random)
@@ -118,6 +128,11 @@ class Wake:
             return values * np.where(columns == 2, (density * speed**2)[:, None], speed[:, None])
 
         return site, true[HALF:], continued
+
+    @cached_property
+    def _mean_pressure(self) -> np.ndarray:
+        fitted = [self.model.at(self.truth.xy, t, std=False) for t in self.truth.times[20:80:5]]
+        return np.mean([fields["p"] for fields in fitted], axis=0)
 
     def _waves(self, times: np.ndarray) -> np.ndarray:
         return np.column_stack([np.ones(len(times)), self._cycle.course(times)])

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from flowmend.errors import FlowmendError, InputError, RunError
 
 if TYPE_CHECKING:
+    from flowmend.flow.family import Family
     from flowmend.flow.model import Flow
     from flowmend.flow.modelfile import load
     from flowmend.jobs.demo import demo
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use: start-up is a large share of a one-second fit.
 _HOMES = {
+    "Family": "flow.family",
     "Flow": "flow.model",
     "demo": "jobs.demo",
     "fit": "jobs.fit",
@@ -30,6 +32,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "Family",
     "Flow",
     "FlowmendError",
     "InputError",

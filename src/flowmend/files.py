@@ -1,9 +1,11 @@
-"""Atomic writes: a file holds its earlier content or its new content, never a part."""
+"""Files at the edge: the encoding of what users saved, and writes that are whole or absent."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from charset_normalizer import from_bytes
 
 from flowmend.errors import InputError
 
@@ -47,3 +49,10 @@ def _unwritable(path: PathLike, error: OSError) -> InputError:
         f"{path}: cannot be written ({error.strerror or error}). "
         "Choose another place, or make room there."
     )
+
+
+def encoding_of(data: bytes) -> str | None:
+    """How users' text is saved, or None if it is no text. What reads as UTF-8 is UTF-8."""
+    matches = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10)
+    names = [match.encoding for match in matches if "\0" not in str(match)]
+    return "utf_8_sig" if "utf_8" in names else next(iter(names), None)

@@ -7,14 +7,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
-
 from flowmend.case.boundary import Boundary, place
 from flowmend.case.domain import Domain
 from flowmend.case.schema import CaseTable, DomainTable, Effort, FluidTable, SideTable
 from flowmend.case.validation import Context, fold, validated
 from flowmend.errors import InputError
-from flowmend.files import PathLike
+from flowmend.files import PathLike, encoding_of
 
 _MAX_BYTES = 10_000_000
 _RECORDING = ("scale", "pulse_interval", "frame_rate", "average", "flip_v", "units")
@@ -125,11 +123,11 @@ def read_toml(path: Path) -> dict[str, Any]:
             data = file.read(_MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
-    text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-    if text is None or len(data) > _MAX_BYTES:
+    encoding = encoding_of(data)
+    if encoding is None or len(data) > _MAX_BYTES:
         raise InputError(f"{path}: is not a case file. Give a TOML text file of under 10 MB.")
     try:
-        return tomllib.loads(str(text))
+        return tomllib.loads(data.decode(encoding))
     except tomllib.TOMLDecodeError as error:
         raise InputError(
             f"{path}: {error}. Correct the TOML there: words and quantities stand in straight "

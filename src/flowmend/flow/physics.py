@@ -45,9 +45,12 @@ class Physics:
         self._channels = [("p", 0)]
         self._channels += [(head, n) for n in range(len(modes)) for head in unknowns.all_heads[1:]]
         self._values = [row.value for row in rows]
-        blocks = [self._whole()] if unknowns.whole else self._by_mode()
+        self._blocks = [self._whole()] if unknowns.whole else self._by_mode()
+
+    def squares(self) -> Squares:
         gradient = self._gather(self._settled(self._values, self._pressure_load)[1])
-        self.squares = Squares(gradient, blocks[0].dot if unknowns.whole else self._times, blocks)
+        times = self._blocks[0].dot if self._unknowns.whole else self._times
+        return Squares(gradient, times, self._blocks)
 
     def outcome(self, step: np.ndarray) -> tuple[np.ndarray, Values]:
         """The change in all weights that a step brings, and the residuals that it foresees."""

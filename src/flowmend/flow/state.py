@@ -119,7 +119,8 @@ class State:
         """Take one Gauss–Newton step with the equations. Returns its size, as a speed."""
         terms, trust = self.terms, self.trust
         rows = trust.rows(terms, self.weights, self.viscosity, self.setting.viscosity is None)
-        self.physics = None  # frees its matrices before the next are formed
+        self.physics = None  # free the last step's matrices before the next are formed
+        vars(self).pop("step", None)
         self.physics = Physics(
             rows,
             terms.modes,
@@ -158,7 +159,7 @@ class State:
     def _solve(self, revisions: int) -> None:
         """Solve the linearised problem, each revision retuning the prior and the noise to it."""
         unknowns = self.unknowns
-        constraints = self.physics.squares if self.physics else None
+        constraints = self.physics.squares() if self.physics else None
         readings = [misfit.squares(self.weights) for misfit in self.misfits.values()]
         for _ in range(max(revisions, 1)):
             vars(self).pop("step", None)

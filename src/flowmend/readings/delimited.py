@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import TextIO
 
 import numpy as np
-from charset_normalizer import from_bytes
 
 from flowmend.errors import InputError
+from flowmend.files import encoding_of
 from flowmend.readings.columns import READINGS, Column, find_columns, split_label
 from flowmend.readings.layout import COMMENT_MARKS, SPACES, Layout, find_layout
 from flowmend.readings.numbers import NumberReader, is_missing, is_number
@@ -72,10 +72,9 @@ def opened(path: Path) -> Iterator[tuple[TextIO, list[str]]]:
 def _encoding(path: Path) -> str:
     with path.open("rb") as file:
         sample = file.read(BLOCK).rstrip(bytes(range(128, 256)))  # end on a whole character
-    best = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-    if best is None or "\0" in str(best):
+    if not (encoding := encoding_of(sample)):
         raise InputError(f"{path}: is not a text file. Save or export the table as CSV.")
-    return "utf_8_sig" if best.encoding == "utf_8" else best.encoding
+    return encoding
 
 
 def read_table(
