@@ -103,8 +103,10 @@ def test_raissis_wake(flow_data):
     assert flow.summary["frames_set_aside"] == [0]
     assert flow.viscosity == pytest.approx(0.01, rel=0.02)
 
-    at = flow.predict({name: table[name][~read, 1:].ravel() for name in "xyt"}, std=False)
+    at = flow.predict({name: table[name][~read, 1:].ravel() for name in "xyt"})
     truth = {"u": u[~read, 1:], "v": v[~read, 1:], "p": stored["p_star"][~read, 1:]}
+    inside = [np.abs(at[n] - truth[n].ravel()) < 1.96 * at[f"{n}_std"] for n in "uv"]
+    assert 0.9 < np.mean(inside) < 0.99
     for name, target in [("u", 0.002), ("v", 0.008), ("p", 0.02)]:
         found, exact = at[name].to_numpy().reshape(truth[name].shape), truth[name]
         if name == "p":

@@ -1,6 +1,6 @@
 """Learn the modes in time from the readings, whether they come as frames or scattered."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.interpolate import BSpline
@@ -8,18 +8,12 @@ from scipy.linalg import eigh
 
 from flowmend.flow.layer import Layer
 from flowmend.flow.observations import Observations
-from flowmend.flow.timeline import Timeline
+from flowmend.flow.timeline import Modes, Timeline
 
 MOST_KNOTS = 600
 _SLOW = 6  # with no more wiggles than this, polynomials serve better than learned modes
 _EXTRA = 4  # modes for what the equations add
 _WORTH = 50  # the power, over that of noise, that pays for one more function of time
-
-
-class Modes(NamedTuple):
-    timeline: Timeline
-    amplitudes: np.ndarray  # roughly, the velocity in each mode
-    learned: int  # how many of their parameters came from the readings
 
 
 def learn_modes(observations: Observations, layer: Layer, most: int, tolerance: float) -> Modes:
@@ -32,7 +26,7 @@ def learn_modes(observations: Observations, layer: Layer, most: int, tolerance: 
     if wiggles <= _SLOW:
         degree = max(wiggles, 3) + 1
         values = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(steps)), degree)
-        return Modes(Timeline(times[-1], _orthonormal(values)), 0.4 ** np.arange(degree + 1), 0)
+        return Modes(Timeline(times[-1], _orthonormal(values)), 0.4 ** np.arange(degree + 1))
 
     sizes, directions = np.linalg.svd(spectrum, full_matrices=False)[1:]
     floor = noise * (10 + np.sqrt(wiggles))
@@ -47,7 +41,9 @@ def learn_modes(observations: Observations, layer: Layer, most: int, tolerance: 
     products = (moving[:, :, None] * moving[:, None, :]).reshape(len(steps), -1)
     least = max(5 * tolerance * amplitudes.max(initial=0), floor / np.linalg.norm(sizes) / 3)
     basis, extra = _extended(basis, np.hstack([rates, products]), _EXTRA, least)
-    return Modes(Timeline(times[-1], basis), np.r_[1, amplitudes, extra], len(amplitudes) * wiggles)
+    return Modes(
+        Timeline(times[-1], basis), np.r_[1, amplitudes, extra], len(amplitudes) * wiggles, noise
+    )
 
 
 def _smooth_functions(times: np.ndarray, counts: np.ndarray) -> BSpline:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,3 +40,12 @@ class Timeline:
         from scipy.interpolate import make_interp_spline
 
         return make_interp_spline(np.linspace(0, self.span, len(self.values)), self.values, k=5)
+
+
+class Modes(NamedTuple):
+    """A timeline, and what choosing it showed of the readings."""
+
+    timeline: Timeline
+    amplitudes: np.ndarray  # roughly, the velocity in each mode
+    learned: int = 0  # how many of the modes' parameters came from the readings
+    white_noise: float = np.inf  # in the velocity, from its finest and quickest part

@@ -10,7 +10,7 @@ from flowmend.flow.edges import Edges
 from flowmend.flow.observations import Observations
 from flowmend.flow.smoothing import first_aspect, smoothed
 from flowmend.flow.state import Setting, State, layer_on
-from flowmend.flow.timeline import Timeline
+from flowmend.flow.timeline import Modes, Timeline
 from flowmend.solve.device import Device
 
 Progress = Callable[[float, str], None]  # the share done, and what is under way
@@ -54,18 +54,18 @@ def train(
     progress: Progress,
 ) -> Trained:
     """Fit all but some places, score the fit on those, and then take them in."""
-    timeline, amplitudes, learned = Timeline.steady(), np.ones(1), 0
+    modes = Modes(Timeline.steady(), np.ones(1))
     if not observations.steady:
         from flowmend.flow.modes import learn_modes  # which imports SciPy
 
         progress(0.02, "Finding how the flow changes in time")
         lattice = edges.first_lattice(first_aspect(edges.rings[0]))
         layer = layer_on(lattice.split(np.arange(len(lattice)), effort.units // 2), edges)
-        timeline, amplitudes, learned = learn_modes(
-            observations, layer, effort.modes, effort.tolerance
-        )
+        modes = learn_modes(observations, layer, effort.modes, effort.tolerance)
     used = _all_but_some(observations, random)
-    setting = Setting(observations, edges, timeline, amplitudes, viscosity, used, device)
+    setting = Setting(
+        observations, edges, modes.timeline, modes.amplitudes, viscosity, used, device
+    )
 
     progress(0.05, "Fitting the readings")
     state = smoothed(setting, effort.units, effort.tolerance)
@@ -81,12 +81,11 @@ def train(
     found, expected = state.sacrifice
     spare = sum(m.moments.samples @ used for m in state.misfits.values()) - expected / 2
     overruled = spare > 100 and found > 2 * expected + 0.3 * spare and state.variances.max() > 1e-4
-    # The solver takes the modes as exact, but their parameters carry noise as its own do.
-    shortfall = max(_take_in_held_out(state), 1 + learned / max(state.freedom.sum(), 1))
+    shortfall = max(_take_in_held_out(state), _shortfall_in_time(state, modes))
     for _ in range(effort.steps):
         if state.improve(0) < 0.03:  # a step's own error is about its square
             break
-    return Trained(state, held_out, shortfall, bool(overruled), learned > 0)
+    return Trained(state, held_out, shortfall, bool(overruled), modes.learned > 0)
 
 
 def _all_but_some(observations: Observations, random: np.random.Generator) -> np.ndarray:
@@ -158,3 +157,16 @@ def _take_in_held_out(state: State) -> float:
                 misfit.blocks
             )
     return max(1.0, (excess - 3 * np.sqrt(spread)) / foreseen) if foreseen > 0 else 1.0
+
+
+def _shortfall_in_time(state: State, modes: Modes) -> float:
+    """The factor on the velocity's variance for the modes, which the solver takes as exact.
+
+    Their parameters carry noise as its own do. And where the misfit is well above the white noise,
+    the rest is flow that they leave out.
+    """
+    misfit = np.mean(
+        [v for name, v in zip(state.misfits, state.variances, strict=True) if name != "p"]
+    )
+    left_out = max(misfit - 2 * modes.white_noise**2, 0)
+    return 1 + (modes.learned + left_out * state.information) / max(state.freedom.sum(), 1)
