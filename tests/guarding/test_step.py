@@ -157,3 +157,25 @@ def test_a_plant_may_have_hundreds_of_states(make_bench):
     readings = bench.read(np.ones(25))
     readings[10:, 7] -= 0.08
     assert told(bench.run(readings)[3]) == [(("S7",), "bias", "undetermined")]
+
+
+@pytest.mark.parametrize(
+    "falsify",
+    [lambda x: x + np.nan, lambda x: x[0], lambda x: x + 0.3, lambda x: x + 0.1, lambda x: 0.7 * x],
+)
+def test_a_lone_sensor_is_believed_again_though_the_process_changed_meanwhile(make_bench, falsify):
+    bench = make_bench(gauged=[-1])
+    readings = bench.read(np.interp(np.arange(240), [90, 150], [1, 0.935]))
+    readings[20:200] = falsify(readings[20:200])
+    _, _, quality, events, _ = bench.run(readings)
+    assert (quality[30:200] != "measured").all()
+    assert (quality[215:] == "measured").all()
+    assert all(event.end for event in events)
+
+
+def test_a_change_that_two_sensors_could_feign_is_not_lost_to_chance(make_bench):
+    """The others cannot see it, so it stays only just ahead of calling those two liars."""
+    bench = make_bench(60, [-1, -1, 57, 58, 59], rows=200)
+    bench.random = np.random.default_rng(1)
+    runs = [bench.run(bench.read(np.r_[[1] * 10, [1.08] * 90]))[2] for _ in range(8)]
+    assert sum((quality[-1] == "measured").all() for quality in runs) >= 7

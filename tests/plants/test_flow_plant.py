@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from flowmend.flow.family import Family
+from flowmend.guarding.observability import Audit
 from flowmend.guarding.plant import Belief
 from flowmend.plants import build_guard
 from flowmend.plants.rhythm import Cycle, Modes, rhythm_of
@@ -180,3 +181,29 @@ def test_density_takes_two_pressure_differences(make_scene, fields):
     else:
         assert events[-1].verdict == "undetermined"
         assert "cannot be told from a sensor's gain" in events[-1].evidence
+
+
+@pytest.mark.parametrize("fields", ["u", "uvuu"])
+@pytest.mark.parametrize("wander", [0, 0.04])
+def test_an_unwatched_speed_is_as_doubtful_as_the_history_showed(make_scene, fields, wander):
+    scene = make_scene("channel", fields)
+    speeds = 1 + wander * np.interp(np.arange(900), np.arange(6) * 150, [0, 1, -1, -1, 1, 0])
+    guard = build_guard(scene.config(scene.record(speeds)[0]))
+    table, true = scene.record(1 - wander * np.linspace(0, 2, 300))
+    table[scene.tags] = np.nan
+    value, std, quality, _ = scene.run(guard, table)
+    assert (np.abs(value - true) < 2.5 * std)[100:, 0].all()
+    assert quality[-1, 0] == ("unavailable" if wander else "substituted")
+    assert wander or std[-1, 0] < 0.002
+    assert (Audit(guard).stand_ins(guard.tags)[1][0] < 30) == bool(wander)
+
+
+def test_slow_changes_in_the_history_do_not_delay_taking_a_sensor_back(make_scene):
+    scene = make_scene("channel", "uuuu")
+    speeds = 1 + 0.04 * np.sin(np.linspace(0, 4 * np.pi, 600))
+    guard = build_guard(scene.config(scene.record(speeds)[0]))
+    table = scene.record(ONES[:100])[0]
+    table.loc[30:59, "U0"] += 0.1
+    quality = scene.run(guard, table)[2][:, 0]
+    assert (quality[30:60] != "measured").all()
+    assert (quality[85:] == "measured").all()

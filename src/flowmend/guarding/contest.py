@@ -59,7 +59,7 @@ class Contest:
         goes_on, read = span >= 0, np.isfinite(sample.readings).any()
         span = span if goes_on else _BREAK * self.detector.habits.interval
         moved = [self._moved(account, span, sample) for account in accounts]
-        if read or not goes_on:
+        if np.isfinite(sample.readings[accounts[0].accused == 0]).any() or not goes_on:
             moved = self._found_again(moved, goes_on)
         outcomes = [self._hear(account, sample) for account in moved]
         if read and goes_on:
@@ -71,7 +71,7 @@ class Contest:
 
     def _moved(self, account: Account, span: float, sample: Sample) -> Account:
         motion = self.plant.advance(account.belief.mean, sample.time, span, sample.inputs)
-        return replace(account, belief=predict(account.belief, motion))
+        return replace(account, belief=predict(account.belief, motion, account.watched(sample)))
 
     def _hear(self, account: Account, sample: Sample) -> Outcome:
         return hear(self.plant, self.detector, self.jumps, account, sample)
@@ -150,8 +150,10 @@ class Contest:
         new = liars - (accused & old).sum()
         prices = (new > 0) * (self._price - _DEARER + _DOUBLING * np.log2(np.maximum(new, 1)))
         prices += _MAJORITY * np.maximum(liars - max(len(accused) / 2, 1), 0)
+        # A long contest gives chance many tries, and one would be enough to end a real change.
+        chance = _CHANCE * (1 + (account.debt > plain.debt and account.age > LIFETIME / 3))
         # Half of the sensors can feign any change, however faintly each of them lies.
-        joint = (account.joint.max(initial=0) - _CHANCE) * (new < max(len(accused) // 2, 2))
+        joint = (account.joint.max(initial=0) - chance) * (new < max(len(accused) // 2, 2))
         left = np.maximum(blamed[-1], joint) - blamed
         # A change that sound sensors should have felt, and did not, is charged for that.
         sound = ~accused & (plain.accused == 0) & (plain.sums.max(axis=0) < self.detector.limit / 2)
@@ -187,7 +189,9 @@ class Contest:
             # A slow lie that many sensors share takes longer to tell from a real change.
             contends = rival.debt < leader.debt and _many_lie(rival, self.detector.limit)
             lifetime = LIFETIME * (_STAMINA if contends else 1)
-            if min(rival.age, leader.age) > lifetime or costs[index] > costs[kept[0]] + _HOPELESS:
+            # A leader that has just lost stays for this step, so that its event can be withdrawn.
+            expired = index > 0 and min(rival.age, leader.age) > lifetime
+            if expired or costs[index] > costs[kept[0]] + _HOPELESS:
                 continue
             if rival.debt > leader.debt and (quiet or _no_better(rival, leader, old)):
                 continue

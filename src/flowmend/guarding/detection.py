@@ -31,6 +31,7 @@ class Detector:
     pace: np.ndarray  # (sensors,) the independent evidence in one reading, at most one
     runs: np.ndarray  # (sensors,) the equal readings that show a copy
     silences: np.ndarray  # (sensors,) the empty rows that show a dropout
+    jumps: np.ndarray  # (sensors,) a step that neither the noise nor the signal's swing explains
 
     @classmethod
     def of(cls, habits: Habits, rate: float) -> "Detector":
@@ -39,6 +40,8 @@ class Detector:
         gates = -stdtrit(habits.freedom, tail)
         # Such a sum passes h about once in 6 exp(h) steps, and the bank counts as three of them.
         limit = float(np.log(0.5 / (_LASTING * each)))
+
+        slopes = habits.amplitude * np.pi / np.where(habits.swing > 0, habits.swing, np.inf)
 
         def rare(chance: np.ndarray, share: float) -> np.ndarray:
             return np.ceil(np.log(share * each) / np.log(np.clip(chance, 1e-300, 1 - 1e-9)))
@@ -51,6 +54,7 @@ class Detector:
             (1 - habits.memory) / (1 + habits.memory),
             rare(habits.repeats, _COPIES / REMEMBERED),
             np.minimum(rare(habits.absence, _COPIES), 2 * habits.longest_absence + 1),
+            gates * np.sqrt(2 * habits.noise) + 2 * slopes,
         )
 
     def evidence(self, scores: np.ndarray, values: np.ndarray, model: np.ndarray) -> np.ndarray:

@@ -19,8 +19,10 @@ class Correction(NamedTuple):
     innovations: np.ndarray  # (sensors,)
 
 
-def predict(belief: Belief, motion: Motion) -> Belief:
+def predict(belief: Belief, motion: Motion, watched: bool = True) -> Belief:
     covariance = motion.slopes @ belief.covariance @ motion.slopes.T + motion.noise
+    if not watched:
+        covariance += motion.unwatched
     return Belief(motion.mean, (covariance + covariance.T) / 2)
 
 

@@ -100,7 +100,8 @@ class Guard:
         past = pushed(past, readings, arrived)
         lags = detector.copies(past) * arrived
         present |= lags > 0
-        sample = Sample(time, np.where(present, readings, np.nan), inputs, lags > 0)
+        away = state.silent >= detector.silences
+        sample = Sample(time, np.where(present, readings, np.nan), inputs, lags > 0, away)
         outcomes, costs = self.contest.step(state.accounts, time - state.time, sample)
 
         leader, result = outcomes[0]

@@ -76,10 +76,12 @@ class Audit:
             raise InputError(f"The tag {tag!r} is unknown. Use: {', '.join(self.guard.tags)}.")
         return ~np.isin(self.guard.tags, list(lost))
 
-    def _forecast(self, belief: Belief, time: float, span: float) -> tuple[Belief, Motion, Outlook]:
+    def _forecast(
+        self, belief: Belief, time: float, span: float, watched: bool = True
+    ) -> tuple[Belief, Motion, Outlook]:
         plant, inputs = self.guard.contest.plant, self.guard.start().inputs
         motion = plant.advance(belief.mean, time, span, inputs)
-        belief = predict(belief, motion)
+        belief = predict(belief, motion, watched)
         return belief, motion, plant.observe(belief, time, inputs)
 
     @cached_property
@@ -108,7 +110,9 @@ class Audit:
         for time in times:
             steps = time - habits.interval * np.arange(recovery, -1, -1)
             for step in steps[steps > now + habits.interval / 2]:
-                belief, _, outlook = self._forecast(belief, state.time + step, step - now)
+                belief, _, outlook = self._forecast(
+                    belief, state.time + step, step - now, bool(kept.any())
+                )
                 if recovery:
                     outlook = plant.observe(
                         Belief(belief.mean, sharp), state.time + step, state.inputs

@@ -22,6 +22,7 @@ class Motion(NamedTuple):
     mean: np.ndarray  # (states,) at the end of the step
     slopes: np.ndarray  # (states, states): its derivatives by the state at the start
     noise: np.ndarray  # (states, states): the covariance that the step adds
+    unwatched: np.ndarray | float = 0.0  # and what it adds besides while no trusted sensor reads
 
 
 class Outlook(NamedTuple):

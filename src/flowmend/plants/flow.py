@@ -24,7 +24,8 @@ EXTRA_SETTLED, SETTLED, ORDER_SETTLED = 2, 3, 4  # the extra, the speed and the 
 STIR, UNREST = 5, 6  # the latest change not yet settled to, and the size of its eddies
 PITCH, PITCH_SLOPE, SWING = 7, 8, 9  # errors of the frequency, its rise with speed, the amplitude
 DENSITY, LEVEL, SURGE = 10, 11, 12  # the last two are pressures that all taps share
-_COMMON = SURGE + 1
+RAMP = 13  # like the trend, but as steep and as lasting as the history's ramps were
+_COMMON = RAMP + 1
 TAPS_FOR_DENSITY = 3  # two independent differences
 _EDDIES = 3  # that go by a sensor in one passage
 _LINGERS = 0.25  # of the eddies' variance, once more, for the pattern's slow return
@@ -42,6 +43,8 @@ class Wander(NamedTuple):
     level: float = 0.0  # the drift of the pressure's level in one passage
     slack: float = 0.3  # the error of the response to a command, over that response
     lag: float = 0.3  # of the speed behind the commands, in passages
+    ramp: float = 0.0  # the extra's typical change in one passage of a ramp
+    spell: float = 1.0  # how long a ramp lasts, in passages
 
 
 class _Step(NamedTuple):
@@ -109,6 +112,7 @@ class FlowPlant:
         step = _Step(mean, mean.copy(), np.eye(len(mean)), np.zeros(len(mean)), span / self.passage)
         speed, by_speed = self._drive(step, inputs)
         self._settle(step, speed, by_speed)
+        ramps = self._ramp(step)
         renewal = self._turn(step, span, speed, by_speed)
 
         _, new, slopes, drift, passages = step
@@ -120,7 +124,7 @@ class FlowPlant:
         new[eddies] *= kept
         slopes[index, index] = kept
         noise[index, index] = (1 - kept**2) * new[UNREST] ** 2
-        return Motion(new, slopes, noise)
+        return Motion(new, slopes, noise, ramps)
 
     def _drive(self, step: _Step, inputs: np.ndarray) -> tuple[float, np.ndarray]:
         """Follow the commands. Returns the mean speed during the step, and its slopes."""
@@ -171,6 +175,19 @@ class FlowPlant:
             drift[self.parts[-1]] = 1e-6 * calm + (0.15 * turn) ** 2 * stirred
             drift[PITCH] = 1e-10 * calm + 0.06**2 * stirred
             drift[SWING] = 1e-8 * calm + 0.7**2 * stirred
+
+    def _ramp(self, step: _Step) -> np.ndarray | float:
+        """The covariance that ramps add while nobody watches. Otherwise the trend follows them,
+        and allowing for them all the time would let a drifting sensor go on for longer."""
+        (old, new, slopes, _, passages), wander = step, self.wander
+        share = -math.expm1(-passages / wander.spell)
+        slopes[EXTRA, RAMP], slopes[RAMP, RAMP] = share * wander.spell, 1 - share
+        new[EXTRA] += share * wander.spell * old[RAMP]
+        new[RAMP] *= 1 - share
+        if not wander.ramp:
+            return 0.0
+        ways = np.array([slopes[:, RAMP], np.arange(len(old)) == RAMP])  # before it, and after
+        return wander.ramp**2 * share * (2 - share) / 2 * ways.T @ ways
 
     def _turn(self, step: _Step, span: float, speed: float, by_speed: np.ndarray) -> np.ndarray:
         """Run the rhythm at the flow's speed. Returns the covariance that this adds to it."""

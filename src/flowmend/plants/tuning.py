@@ -40,7 +40,25 @@ def tuned(prior: Prior, history: Record) -> tuple[FlowPlant, np.ndarray, np.ndar
         sound = history.without(bad)
         if turn in (0, 2):
             plant = _wandering(plant, prior.start, sound, beliefs, noise, not turn)
-    return replace(plant, doubts=_BEYOND * plant.doubts), noise, bad
+    wander = _with_ramps(plant, history.times / plant.passage, beliefs)
+    return replace(plant, doubts=_BEYOND * plant.doubts, wander=wander), noise, bad
+
+
+def _with_ramps(plant: FlowPlant, passages: np.ndarray, beliefs: list[Belief]) -> Wander:
+    """Ramps for what noise, slack and drift leave of the extra's changes, over the span at which
+    those are largest for their length. The likelihood, which looks one row ahead, misses them."""
+    wander = plant.wander
+    extra, speed = np.transpose([(b.mean[EXTRA], plant.speed(b.mean)[0]) for b in beliefs])
+    lags = np.geomspace(1, len(extra) / 3, 20).astype(int)
+
+    def squares(values: np.ndarray) -> np.ndarray:
+        return np.array([np.mean((values[lag:] - values[:-lag]) ** 2) for lag in lags])
+
+    spans = np.sqrt(squares(passages))
+    rates = (squares(extra) - plant.hush**2 - wander.slack**2 * squares(speed - extra)) / spans
+    left, spell = max(rates.max() - wander.speed**2, 0.0), float(spans[rates.argmax()])
+    # Over one spell, ramps that start from rest add a variance of (ramp · spell)² / 3.
+    return wander._replace(ramp=float(np.sqrt(3 * left / spell)), spell=spell)
 
 
 def _sure(plant: FlowPlant) -> FlowPlant:
