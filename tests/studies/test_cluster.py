@@ -78,12 +78,13 @@ def test_a_study_outlives_a_worker_with_the_same_results(start, scheduler, tmp_p
     assert study.wait(300) == 0
 
     # An undisturbed study, from a script that has no guard against being imported by a worker,
-    # and in which gmsh has made a closed connection fatal.
+    # and which has meshed with gmsh, after which a closed connection must not be fatal.
     calm.mkdir()
     (out / "truths").rename(calm / "truths")
     script = tmp_path / "script.py"
     script.write_text(
-        "import flowmend, gmsh, os, signal\ngmsh.initialize(readConfigFiles=False)\n"
+        "import flowmend, os, signal\n"
+        "flowmend.simulate('cylinder', reynolds=5, steady=True, refine=0.4, grid=8)\n"
         f"flowmend.study('sparsity', 'calm', workers=1, **{CHOICE})\n"
         "os.kill(os.getpid(), signal.SIGPIPE)"
     )
