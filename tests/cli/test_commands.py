@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -76,7 +77,11 @@ def test_predict_keeps_the_points_and_adds_values_in_their_units(run, folder):
 def test_an_interrupted_fit_leaves_earlier_results_whole(command, folder, results, name):
     before = results()
     line = [*command, "fit", "case.toml", "--out", "out", "--effort", "thorough"]
-    with subprocess.Popen(line, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
+    # A test run in the background would otherwise hand down its deafness to Ctrl-C.
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        line, cwd=folder, stderr=subprocess.PIPE, text=True, preexec_fn=listen
+    ) as process:
         assert "%" in process.stderr.readline()
         process.send_signal(getattr(signal, name))
         assert "Traceback" not in process.stderr.read()
