@@ -59,7 +59,7 @@ class Reach:
         )
         # A trend can carry on until it has changed the whole flow.
         drift = 1.5 * self.across_time[name] * np.maximum(waits, 0) / self.duration
-        whole = max(self.across_time[name], self.across_space[name])
+        whole = max(self.across_time[name], self.across_space[name], _LEAST_SPREAD)
         in_time = whole * np.log1p(drift / whole)
         return (self.across_space[name] * np.log1p(distances / self.distance)) ** 2 + in_time**2
 
