@@ -1,10 +1,12 @@
 """What a fit found, as the numbers of summary.json."""
 
+import json
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from flowmend.case.schema import SideTable
 from flowmend.flow.problem import Problem
 from flowmend.flow.verdict import verdict
 
@@ -66,6 +68,8 @@ def summarise(problem: Problem, found: Findings) -> dict[str, Any]:
         "pressure": {"gauge": problem.gauge, "density": case.density},
         "frames_set_aside": found.frames_set_aside,
         "steady": "t" not in problem.columns,
+        "times": len(np.unique(problem.columns.get("t", 0.0))),
+        "boundary": {name: _as_written(side) for name, side in case.sides.items()},
         "network": found.network,
         "effort": case.effort,
         "seed": case.seed,
@@ -73,3 +77,9 @@ def summarise(problem: Problem, found: Findings) -> dict[str, Any]:
     if found.recipe:
         summary["recipe"] = found.recipe
     return summary | {"verdict": verdict(problem, summary)}
+
+
+def _as_written(side: SideTable) -> dict[str, Any]:
+    """A side's entry as a case file would have it, in SI."""
+    entry = side.model_dump(by_alias=True, exclude_defaults=True, warnings=False)
+    return json.loads(json.dumps(entry), parse_constant=lambda _: "unknown")
