@@ -1,16 +1,17 @@
 """The keys of guard.toml and what each may hold."""
 
+import numbers
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, PlainValidator
 
 from flowmend.case.load import read_toml
 from flowmend.case.schema import Point
-from flowmend.case.validation import Table, one_of, validated
+from flowmend.case.validation import Table, folded, one_of, validated
 from flowmend.errors import InputError
 from flowmend.files import PathLike
 
@@ -18,16 +19,33 @@ MOST_SENSORS = 500
 
 
 class PlantTable(Table):
-    model: Any
+    model: Any = None  # a fitted flow
+    network: Any = None  # or an EPANET model
     history: Any
     dayfirst: bool | None = None  # for dates such as 01/02/2024
 
 
 class SensorTable(Table):
-    measures: Annotated[str, one_of("u", "v", "w", "p")]
-    at: Point
+    measures: str
+    at: Any
     unit: str | None = None  # of its readings, where their header has none
     tolerance: Any = None
+
+
+class FlowSensorTable(SensorTable):
+    measures: Annotated[str, one_of("u", "v", "w", "p")]
+    at: Point
+
+
+def _element(given: Any) -> str:
+    if isinstance(given, bool) or not isinstance(given, str | numbers.Integral):
+        raise InputError(f'{given!r} is not an id. Give that of a node or a link, as in "T1".')
+    return str(given)
+
+
+class NetworkSensorTable(SensorTable):
+    measures: Annotated[str, one_of("level", "pressure", "flow", "status")]
+    at: Annotated[str, PlainValidator(_element)]
 
 
 class DetectionTable(Table):
@@ -36,13 +54,25 @@ class DetectionTable(Table):
 
 class GuardTable(Table):
     plant: PlantTable
-    sensors: dict[str, SensorTable]
+    sensors: Mapping[str, SensorTable]
     inputs: dict[str, str] = Field(default_factory=dict)
     detection: DetectionTable = Field(default_factory=DetectionTable)
-    # For the live service.
+    # Checked by those who use them: the reader of histories, and the live service.
+    historian: Any = None
     mqtt: Any = None
+    modbus: Any = None
+    opcua: Any = None
     store: Any = None
     web: Any = None
+    service: Any = None
+
+
+class FlowGuardTable(GuardTable):
+    sensors: Mapping[str, FlowSensorTable]
+
+
+class NetworkGuardTable(GuardTable):
+    sensors: Mapping[str, NetworkSensorTable]
 
 
 @dataclass(frozen=True)
@@ -63,7 +93,13 @@ def load_config(source: PathLike | Mapping[str, Any]) -> Config:
         name, folder, given = "guard", Path(), source
     else:
         name, folder, given = str(source), Path(source).parent, read_toml(Path(source))
-    table = validated(GuardTable, given, name)
+    plant = validated(GuardTable, {**folded(given), "sensors": {}}, name).plant
+    if (plant.model is None) == (plant.network is None):
+        raise InputError(
+            f'{name}: plant: give either model = "wake/model.flowmend" for a fitted flow, or '
+            'network = "town.inp" for an EPANET model.'
+        )
+    table = validated(FlowGuardTable if plant.network is None else NetworkGuardTable, given, name)
     if not 0 < len(table.sensors) <= MOST_SENSORS:
         raise InputError(
             f"{name}: sensors: has {len(table.sensors)} tags. Give from 1 to {MOST_SENSORS}, each "
