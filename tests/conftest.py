@@ -19,6 +19,11 @@ def flow_data():
     return folder
 
 
+@pytest.fixture(scope="session")
+def water_data(flow_data):
+    return flow_data.with_name("water")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_setup():
     return (yield from _skipping_without_gmsh())

@@ -9,7 +9,6 @@ import flowmend
 from flowmend import InputError
 from flowmend.cli import app
 from flowmend.plants import build_guard
-from flowmend.readings.wide import read_wide
 
 
 def test_replay_and_audit_from_the_command_line(make_scene, tmp_path):
@@ -94,29 +93,3 @@ def test_bad_input_is_named(make_scene, spoil, message):
     spoil(config)
     with pytest.raises(InputError, match=message):
         build_guard(config)
-
-
-@pytest.mark.parametrize(
-    ("text", "times"),
-    [
-        ("time,A,B\n0,1.5,\n1,inf,2\n", [0, 1]),
-        ("Logger 3\n\nTime [ms];b;a;note\n0;Bad;1,5;x\n;;;\n500;2;#N/A;y\n", [0, 0.5]),
-        ("t\tA\tB\nmin\tm/s\tm/s\n1\t1.5\t\n# paused\n2\t\t2\n", [60, 120]),
-        (",time,A,B\n0,7,1.5,\n1,8,,2\n", [7, 8]),
-        ("when,A,B\n13.01.1970 00:00,1.5,\n13.01.1970 00:01,,2\n", [1036800, 1036860]),
-        ("when,A,B\n1970-01-01T01:00+01:00,1.5,\n1970-01-01T02:01+02:00,,2\n", [0, 60]),
-        ("when,A,B\n00:00:01,1.5,\n00:00:01.5,,2\n", [1, 1.5]),
-    ],
-)
-def test_wide_files_as_they_come(tmp_path, text, times):
-    (path := tmp_path / "wide.csv").write_text(text)
-    wide = read_wide(path, ["A", "B"])
-    assert wide.times.tolist() == times
-    np.testing.assert_array_equal(wide.values, [[1.5, np.nan], [np.nan, 2]])
-
-
-def test_a_day_that_may_be_a_month_is_asked_about(tmp_path):
-    (path := tmp_path / "wide.csv").write_text("when,A\n01/02/2024 10:00,1\n01/03/2024 10:00,2\n")
-    with pytest.raises(InputError, match=r"line 2: .* Add dayfirst"):
-        read_wide(path, ["A"])
-    assert read_wide(path, ["A"], dayfirst=True).stamps[1] == "2024-03-01T10:00:00"

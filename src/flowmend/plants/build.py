@@ -19,7 +19,7 @@ from flowmend.plants.config import Config, load_config
 from flowmend.plants.priors import Prior, prior_of
 from flowmend.plants.survey import survey
 from flowmend.plants.tuning import tuned
-from flowmend.readings.wide import Wide, read_wide
+from flowmend.readings.wide import Manner, Wide, read_wide
 from flowmend.units import Kind, Unit, parse_quantity, parse_unit
 
 LEAST_READINGS = 20  # of each tag in the history
@@ -33,10 +33,11 @@ class Site:
     config: Config
     guard: Guard
     units: dict[str, Unit]  # of the tags that have one
+    manner: Manner  # of the history's files
 
     def read(self, source: Any) -> Wide:
         """A wide table with the guard's tags and then its inputs, in the history's units."""
-        wide = _wide(self.config, source)
+        wide = _wide(self.config, source, self.manner)
         for column, (tag, unit) in enumerate(_units(self.config, wide, headed=True).items()):
             if unit:
                 wide.values[:, column] *= unit.factor / self.units.get(tag, Unit("", 1)).factor
@@ -69,7 +70,7 @@ def build_site(source: PathLike | Mapping[str, Any]) -> Site:
         prior = prior_of(found, is_tap, factors, new, runs, list(table.inputs))
         kinds = [f"{tap} {factor}" for tap, factor in zip(is_tap, factors, strict=True)]
         guard = _calibrated(config, prior, history, kinds)
-    return Site(config, guard.with_tolerances(_tolerances(config, factors)), units)
+    return Site(config, guard.with_tolerances(_tolerances(config, factors)), units, wide.manner)
 
 
 def _calibrated(config: Config, prior: Prior, history: Record, kinds: list[str]) -> Guard:
@@ -119,9 +120,10 @@ def _places(config: Config, flow: Flow) -> np.ndarray:
     return places
 
 
-def _wide(config: Config, source: Any) -> Wide:
+def _wide(config: Config, source: Any, like: Manner | None = None) -> Wide:
     table = config.table
-    return read_wide(source, [*table.sensors, *table.inputs.values()], table.plant.dayfirst)
+    wanted, is_flow = [*table.sensors, *table.inputs.values()], table.plant.network is None
+    return read_wide(source, wanted, config.historian, like, must_rise=is_flow)
 
 
 def _kind(measures: str) -> Kind:

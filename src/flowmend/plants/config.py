@@ -3,7 +3,7 @@
 import numbers
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +14,7 @@ from flowmend.case.schema import Point
 from flowmend.case.validation import Table, folded, one_of, validated
 from flowmend.errors import InputError
 from flowmend.files import PathLike
+from flowmend.readings.historian.settings import Historian
 
 MOST_SENSORS = 500
 
@@ -22,7 +23,7 @@ class PlantTable(Table):
     model: Any = None  # a fitted flow
     network: Any = None  # or an EPANET model
     history: Any
-    dayfirst: bool | None = None  # for dates such as 01/02/2024
+    dayfirst: bool | None = None  # the same as historian.day_first
 
 
 class SensorTable(Table):
@@ -81,8 +82,16 @@ class Config:
     folder: Path
     table: GuardTable
 
+    @property
+    def historian(self) -> Historian:
+        given = Historian.of(self.table.historian, self.name)
+        is_said = given.day_first is not None
+        return given if is_said else replace(given, day_first=self.table.plant.dayfirst)
+
     def located(self, given: Any) -> Any:
-        """A path, taken from the file's folder; anything else as it is."""
+        """A path or a list of them, taken from the file's folder; anything else as it is."""
+        if isinstance(given, list | tuple):
+            return [self.located(item) for item in given]
         if isinstance(given, str | os.PathLike):
             return self.folder / Path(os.fspath(given).replace("\\", "/")).expanduser()
         return given

@@ -54,6 +54,10 @@ class NumberReader:
         self._comma_is_likely = comma_is_likely
         self._mark: str | None = None
 
+    @property
+    def has_decimal_comma(self) -> bool:
+        return self._mark == ","
+
     def learn_mark(self, columns: Iterable[list[str]]) -> None:
         """Settle the decimal mark by a vote of the first cells that show one."""
         if self._mark:
@@ -72,7 +76,7 @@ class NumberReader:
             self._mark = "," if votes[","] > votes["."] else "."
 
     def _with_points(self, cells: list[str]) -> list[str]:
-        if self._mark != ",":
+        if not self.has_decimal_comma:
             return cells
         return "\0".join(cells).translate(_SWAP_MARKS).split("\0")[: len(cells)]
 

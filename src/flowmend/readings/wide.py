@@ -1,26 +1,33 @@
-"""Wide tables of sensors: the time first, as a number or a date, and then a column a tag."""
+"""Sensors' records, in whatever shape they were exported, as a row a time and a column a tag."""
 
-import os
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from flowmend.errors import InputError
-from flowmend.readings.columns import listed
-from flowmend.readings.dates import read_dates
-from flowmend.readings.delimited import blocks, opened
-from flowmend.readings.layout import SEPARATORS, SPACES, Layout, labels_of, with_units
-from flowmend.readings.numbers import NumberReader, is_missing, is_number
-from flowmend.units import common_unit
+from flowmend.readings.historian.cells import BAD
+from flowmend.readings.historian.changes import Sign, carried, sign_of
+from flowmend.readings.historian.clocks import Clock
+from flowmend.readings.historian.headings import matches, split, unknown
+from flowmend.readings.historian.logs import Log, logs_of
+from flowmend.readings.historian.settings import Historian
+from flowmend.readings.historian.tables import Table, tables_of
+from flowmend.readings.historian.timing import Timed, gathered, interval_for, timed
 
-_UNIT = re.compile(r"(.*?)\s*[\[(]([^\[\]]*)[\])]")
-_TIME = re.compile(r"t|(date)?[ _/]?(time)?(stamp)?", re.I)
-_CLOCK = re.compile(r"\s*\d+:\d\d:\d\d(\.\d+)?\s*")
+MOST_CELLS = 500_000_000
+
+
+@dataclass(frozen=True)
+class Manner:
+    """What one record showed of its historian, which a later and shorter one may not show."""
+
+    day_first: bool | None
+    clock: Clock
+    interval: float | None  # in which records were gathered into rows, if they were
+    held: dict[str, float]  # the last value of each tag that is logged only when it changes
+    until: tuple[float, float]  # the times between which a record goes on from this one
 
 
 @dataclass(frozen=True)
@@ -28,161 +35,195 @@ class Wide:
     name: str
     times: np.ndarray  # (rows,) rising, in seconds or bare; dates count from 1970
     stamps: np.ndarray  # (rows,) as they are to be written: the numbers given, or ISO 8601
-    values: np.ndarray  # (rows, wanted) as given; NaN for anything but a finite number
-    symbols: tuple[str, ...]  # the unit in each wanted column's header, or ""
+    values: np.ndarray  # (rows, tags) as given; NaN for a lost reading
+    tags: tuple[str, ...]
+    symbols: tuple[str, ...]  # the unit that the files give each tag, or ""
+    # (tags,) which are logged only when they change. Each row has their last value, so a repeat
+    # says that they have moved by less than their dead band: it is neither stuck nor lost.
+    on_change: np.ndarray
+    manner: Manner
+    notes: tuple[str, ...]  # what was made of the files, for the user
 
 
-def read_wide(source: Any, wanted: Sequence[str], dayfirst: bool | None = None) -> Wide:
-    """Read the time and the `wanted` columns of a file, a DataFrame or a mapping of arrays."""
-    if isinstance(source, str | os.PathLike):
-        name, (labels, cells, values, lines, reader) = str(source), _file(Path(source), wanted)
-    elif isinstance(source, Mapping) or hasattr(source, "iloc"):
-        name, (labels, cells, values, lines, reader) = "the table", _table(source, wanted)
-    else:
-        raise InputError(f"{source!r} is not a table of readings. Give a file or a DataFrame.")
+class _Records(NamedTuple):
+    """Those of one tag, in the order of time."""
 
-    def place(row: int) -> str:
-        return f"{name}, {'row' if name == 'the table' else 'line'} {lines[row]}"
+    times: np.ndarray
+    values: np.ndarray
+    symbol: str
 
-    if not cells:
-        raise InputError(f"{name}: has no rows. Give a row for each time under the header.")
-    times, stamps = _times(cells, _split(labels[0])[1], reader, dayfirst, place)
-    if len(back := np.flatnonzero(np.diff(times) <= 0)):
-        row = back[0] + 1
-        fault = "repeats" if times[row] == times[row - 1] else "runs backwards from"
+
+def read_wide(
+    source: Any,
+    wanted: Sequence[str] | None,
+    historian: Historian | None = None,
+    like: Manner | None = None,
+    *,
+    must_rise: bool = False,
+) -> Wide:
+    """Read the `wanted` tags, or all, from files, globs, DataFrames or mappings of arrays.
+
+    Args:
+        like: the manner of an earlier record from the same historian.
+        must_rise: whether to refuse a wide table whose times repeat or run backwards.
+    """
+    historian = historian or Historian()
+    logs, name, tags = _logs(source, wanted, like)
+    usual, clock = (like.day_first, like.clock) if like else (None, None)
+    timing = timed(logs, historian, usual, clock, turn=not must_rise)
+    if must_rise:
+        _refuse_disorder(timing)
+    records, notes = _records(timing, tags)
+
+    times = np.unique(np.concatenate([np.unique(own) for own in timing.times]))
+    interval = historian.interval
+    if interval is None and (len(logs) > 1 or logs[0].tag is not None):
+        interval = interval_for(times, [own.times for own in records])
+        interval = interval and ((like and like.interval) or interval)
+    if interval:
+        times = gathered(times, interval)
+        notes.append(f"Records are gathered into a row every {interval:g} s, of each tag the last.")
+    if len(times) * len(tags) > MOST_CELLS:
         raise InputError(
-            f"{place(row)}: the time {cells[row].strip()} {fault} that of the row before, "
-            f"{cells[row - 1].strip()}. Sort the rows by time, and keep one row for each time."
+            f"{name}: has {len(times):,} times for {len(tags):,} tags, and the limit is "
+            f'{MOST_CELLS:,} values. Give less, or an interval such as "5 min" under [historian].'
         )
-    values[np.isinf(values)] = np.nan
-    symbols = (
-        "" if label == tag else _split(label)[1]
-        for label, tag in zip(labels[1:], wanted, strict=True)
-    )
-    return Wide(name, times, stamps, values, tuple(symbols))
+
+    values, signs = np.full((len(tags), len(times)), np.nan), []
+    for column, own in zip(values, records, strict=True):
+        rows = (
+            np.arange(len(times))
+            if np.array_equal(own.times, times)
+            else times.searchsorted(own.times)
+        )
+        last = np.append(np.diff(rows) > 0, True)[: len(rows)]
+        column[rows[last]] = own.values[last]
+        signs.append(sign_of(rows, own.values, len(times)))
+    on_change = _on_change(tags, np.array(signs), historian, like)
+    before = like.held if like and like.until[0] <= times[0] <= like.until[1] else {}
+    for index in np.flatnonzero(on_change):
+        values[index] = carried(values[index], before.get(tags[index], np.nan))
+    values[values == BAD] = np.nan
+
+    held = {tags[index]: float(values[index, -1]) for index in np.flatnonzero(on_change)}
+    if held:
+        notes.append(f"Logged only on a change, and carried forward: {_some(list(held))}.")
+    if timing.clock.zone and np.ptp((timing.clock.local(times) - times).round()):
+        notes.append(f"The clock changes for daylight saving as it does in {timing.clock.zone}.")
+    until = times[-1], times[-1] + 10 * np.median(np.diff(times[-100:], prepend=times[-100:][0]))
+    manner = Manner(timing.day_first, timing.clock, interval, held, until)
+    symbols, stamps = tuple(own.symbol for own in records), timing.stamps(times)
+    return Wide(name, times, stamps, values.T, tags, symbols, on_change, manner, tuple(notes))
 
 
-_Read = tuple[list[str], list[str], np.ndarray, Sequence[int], NumberReader]
+def _logs(
+    source: Any, wanted: Sequence[str] | None, like: Manner | None
+) -> tuple[list[Log], str, tuple[str, ...]]:
+    """The logs, a name for them all, and the tags to take from them."""
+    logs: list[Log] = []
+    labels: list[str] = []
+    tables: list[Table] = []
+    refusals = []
+    for table in tables_of(source, wanted):
+        try:
+            found, names = logs_of(table, wanted)
+        except InputError as error:
+            if not table.is_optional or any(matches(table.labels, wanted or ()).values()):
+                raise
+            refusals.append(error)
+            continue
+        logs, labels, tables = logs + found, labels + names, [*tables, table]
+    if not tables:
+        raise refusals[0]
+    name = tables[0].name + (f" and {len(tables) - 1} more" if len(tables) > 1 else "")
+    labels = [label for label in dict.fromkeys(labels) if label]
+    if wanted is None:
+        wanted = list(dict.fromkeys(split(label)[0] or label for label in labels))
+    # A long file has no trace of a tag that was silent throughout.
+    may_lack = like is not None and any(log.tag is not None for log in logs)
+    absent = [tag for tag, found in matches(labels, wanted).items() if not found]
+    if absent and not (may_lack and len(absent) < len(wanted)):
+        raise unknown(absent[0], labels, wanted, name if tables[1:] else tables[0].header)
+    if not logs:
+        raise InputError(f"{name}: has no tags. Give the time first, and then a column a tag.")
+    return logs, name, tuple(wanted)
 
 
-def _split(label: str) -> tuple[str, str]:
-    """A label's name, and the unit in its brackets."""
-    match = _UNIT.fullmatch(label.strip())
-    return (match[1], match[2].strip("- ")) if match else (label.strip(), "")
-
-
-def _matches(labels: Sequence[str], tag: str) -> list[int]:
-    """The columns that bear a tag: exactly, or else without a unit, or else in any letter case."""
-    names = [_split(label)[0] for label in labels]
-    spellings = (
-        ([x.strip() for x in labels], tag),
-        (names, tag),
-        (map(str.lower, names), tag.lower()),
-    )
-    found = ([i for i, name in enumerate(names) if name == tag] for names, tag in spellings)
-    return next(filter(None, found), [])
-
-
-def _columns(labels: Sequence[str], wanted: Sequence[str], where: str) -> list[int]:
-    """The position of the time, and of each tag."""
-    indices = []
-    for tag in wanted:
-        found = _matches(labels, tag)
-        if len(found) > 1:
-            raise InputError(f"{where}: has {len(found)} columns {tag!r}. Keep one.")
-        if not found:
-            close = get_close_matches(tag, [x for x in labels if x.strip() not in wanted], n=1)
+def _refuse_disorder(timing: Timed) -> None:
+    for log, times in zip(timing.logs, timing.times, strict=True):
+        for row in np.flatnonzero(np.diff(times) <= 0)[: int(log.tag is None)] + 1:
+            fault = "repeats" if times[row] == times[row - 1] else "runs backwards from"
+            before, now = log.moments.gather(log.moment[row - 1 : row + 1])
             raise InputError(
-                f"{where}: the tag {tag!r} is unknown here: it is not among {listed(labels)}. "
-                + (f"Is it {close[0].strip()!r}? " if close else "")
-                + "Give each tag a column of its own name, which may be empty."
+                f"{log.table.place(log.lines[row])}: the time {now} {fault} that of the row "
+                f"before, {before}. Sort the rows by time, and keep one row for each time."
             )
-        indices += found
-    others = [i for i in range(len(labels)) if i not in indices]
-    timed = [i for i in others if labels[i].strip() and _TIME.fullmatch(_split(labels[i])[0])]
-    if not timed and 0 in indices:
-        raise InputError(f"{where}: has no time. Put it in the first column, headed time.")
-    return [timed[0] if timed else 0, *indices]
 
 
-def _layout(head: list[str], wanted: Sequence[str]) -> Layout:
-    """The header is the first line that names the most tags. A row of units may follow it."""
-    tags = {tag.lower() for tag in wanted}
-
-    def merit(layout: Layout) -> tuple[int, bool]:
-        named = {name.lower() for label in layout.labels for name in (label, _split(label)[0])}
-        return len(named & tags), layout.separator != SPACES and len(layout.labels) > 1
-
-    lines = [(i + 1, line) for i, line in enumerate(head[:100]) if line.strip()]
-    layouts = (Layout(labels_of(line, s), s, n, n) for n, line in lines for s in SEPARATORS)
-    layout = max(layouts, key=merit, default=Layout([], ",", 1, 0))
-    for number, line in [row for row in lines if row[0] > layout.header_line][:1]:
-        cells = labels_of(line, layout.separator)
-        if cells[1:] and not any(map(is_number, cells)) and not re.search(r"\d", cells[0]):
-            return Layout(with_units(layout.labels, cells), layout.separator, number - 1, number)
-    return layout
+def _parts(log: Log, times: np.ndarray, tags: Sequence[str]) -> Iterator[tuple[str, _Records]]:
+    """Each tag's records in one log, in the order of its rows."""
+    if log.tag is not None:
+        order = np.argsort(log.tag, kind="stable")
+        rows = np.split(order, np.cumsum(np.bincount(log.tag, minlength=len(log.tags)))[:-1])
+    for tag, found in matches(log.tags, tags).items():
+        for index in found:
+            symbol = "" if log.tags[index] == tag and split(tag)[1] else log.symbols[index]
+            if log.tag is not None:
+                yield tag, _Records(times[rows[index]], log.values[0, rows[index]], symbol)
+                continue
+            empty = np.isnan(log.values[index])
+            given = ~empty if empty.any() else slice(None)
+            yield tag, _Records(times[given], log.values[index, given], symbol)
 
 
-def _file(path: Path, wanted: Sequence[str]) -> _Read:
-    cells: list[str] = []
-    lines: list[int] = []
-    parts = [np.zeros((0, len(wanted)))]
-    with opened(path) as (file, head):
-        layout = _layout(head, wanted)
-        if not layout.labels:
-            raise InputError(f"{path}: is empty. Give a header of the time and the tags, and rows.")
-        indices = _columns(layout.labels, wanted, f"{path}, line {layout.header_line}")
-        reader = NumberReader(comma_is_likely=layout.separator == ";")
-        for block in blocks(path, file, layout):
-            times, *columns = (block.column(index) for index in indices)
-            reader.learn_mark(columns)
-            rows = [i for i, time in enumerate(times) if time.strip() or not block.is_blank(i)]
-            parts.append(np.column_stack([reader.read_or_lose(c) for c in columns])[rows])
-            cells += [times[row] for row in rows]
-            lines += [block.lines[row] for row in rows]
-    return [layout.labels[i].strip() for i in indices], cells, np.vstack(parts), lines, reader
+def _records(timing: Timed, tags: Sequence[str]) -> tuple[list[_Records], list[str]]:
+    """Each tag's records from all the logs, with one for each time, and notes on the rest."""
+    parts: dict[str, list[tuple[str, _Records]]] = {tag: [] for tag in tags}
+    for log, times in zip(timing.logs, timing.times, strict=True):
+        for tag, part in _parts(log, times, tags):
+            parts[tag].append((log.table.name, part))
+    records, disputed = [], 0
+    for tag in tags:
+        own = parts.pop(tag) or [("", _Records(np.zeros(0), np.zeros(0), ""))]
+        units = {part.symbol: name for name, part in own if part.symbol}
+        if len(units) > 1:
+            found = " and ".join(f"{symbol} in {name}" for symbol, name in units.items())
+            raise InputError(f"The unit of {tag} is {found}. Export it in one unit.")
+        times, values = own[0][1][:2] if len(own) == 1 else np.hstack([part[:2] for _, part in own])
+        if (np.diff(times) <= 0).any():
+            order = np.lexsort((np.isfinite(values), times))
+            times, values = times[order], values[order]
+            last = np.append(np.diff(times) > 0, True)
+            differ = np.flatnonzero(
+                ~last[:-1] & np.isfinite(values[:-1]) & (values[:-1] != values[1:])
+            )
+            if len(differ) > max(0.25 * len(times), 12):
+                raise InputError(
+                    f"{own[-1][0]}: {tag} has different values for the same time {len(differ):,} "
+                    f"times, first at {timing.stamps(times[differ[:1]])[0]}. Export the times in "
+                    "full, and give each sensor a tag of its own."
+                )
+            times, values, disputed = times[last], values[last], disputed + len(differ)
+        records.append(_Records(times, values, next(iter(units), "")))
+    counts = {
+        "Values set aside for a later one with the same time": disputed,
+        "Values lost for their bad quality": sum(log.doubted for log in timing.logs),
+    }
+    return records, [f"{what}: {count:,}." for what, count in counts.items() if count]
 
 
-def _table(source: Any, wanted: Sequence[str]) -> _Read:
-    import pandas as pd
-
-    try:
-        table = pd.DataFrame(source)
-    except ValueError as error:
-        raise InputError(f"the table: {error}. Give each column a value for each time.") from None
-    if table.index.name or isinstance(table.index, pd.DatetimeIndex):
-        table = table.reset_index()
-    labels = [str(label) for label in table.columns]
-    indices = _columns(labels, wanted, "the table")
-    time, *columns = (table.iloc[:, index] for index in indices)
-    if time.dtype.kind == "m":
-        time = time.dt.total_seconds()
-    numbers = (pd.to_numeric(c, errors="coerce").to_numpy(float, na_value=np.nan) for c in columns)
-    values, cells = np.column_stack(list(numbers)), [str(cell) for cell in time.tolist()]
-    return [labels[i] for i in indices], cells, values, range(1, len(table) + 1), NumberReader()
+def _on_change(
+    tags: tuple[str, ...], signs: np.ndarray, historian: Historian, like: Manner | None
+) -> np.ndarray:
+    if isinstance(historian.on_change, bool):
+        return np.full(len(tags), historian.on_change)
+    if historian.on_change is not None:
+        for tag in [tag for tag in historian.on_change if tag not in tags][:1]:
+            raise InputError(f"historian.on_change: {tag!r} is not among the tags. Correct it.")
+        return np.isin(tags, historian.on_change)
+    known = np.isin(tags, list(like.held) if like else []) & (signs != Sign.AGAINST)
+    return known | (signs >= (Sign.FITS if (signs == Sign.PROOF).any() else Sign.PROOF))
 
 
-def _times(
-    cells: list[str],
-    symbol: str,
-    reader: NumberReader,
-    dayfirst: bool | None,
-    place: Callable[[int], str],
-) -> tuple[np.ndarray, np.ndarray]:
-    import pandas as pd
-
-    if is_number(cells[0]) or is_missing(cells[0]):
-        reader.learn_mark([cells])
-        numbers = reader.read(cells, place)
-        if not np.isfinite(numbers).all():
-            row = int(np.isfinite(numbers).argmin())
-            raise InputError(f"{place(row)}: has no time. Give it one, or remove the row.")
-        unit = common_unit(symbol, "time")
-        whole = all(cell.strip().lstrip("-").isdigit() for cell in cells) and numbers.max() < 2**53
-        return numbers * (unit.factor if unit else 1), numbers.astype(int) if whole else numbers
-    if all(map(_CLOCK.fullmatch, cells)):
-        stamps = np.char.strip(cells)
-        return pd.to_timedelta(stamps).total_seconds().to_numpy(), stamps
-    dates = read_dates(cells, dayfirst, place)
-    seconds = (dates - pd.Timestamp(0, tz=dates.tz)).total_seconds().to_numpy()
-    return seconds, np.array([date.isoformat() for date in dates])
+def _some(tags: list[str]) -> str:
+    return " ".join(tags[:8]) + (f" and {len(tags) - 8} more" if len(tags) > 8 else "")

@@ -14,17 +14,22 @@ from flowmend.readings.formats.binary import check_packed_size, opened_as
 from flowmend.readings.sheet import Sheet
 
 
-def read(path: Path) -> list[Sheet]:
+def pages_of(path: Path) -> dict[str, list[list]]:
+    """The rows of each worksheet."""
     with opened_as(path, "a workbook") as file:
         check_packed_size(path, file)
         book = CalamineWorkbook.from_filelike(file)
-        pages = {
+        return {
             name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
                 skip_empty_area=False
             )
             for name in book.sheet_names
         }
-        names = [name for name in pages if _has_header(pages[name])] or [book.sheet_names[0]]
+
+
+def read(path: Path) -> list[Sheet]:
+    pages = pages_of(path)
+    names = [name for name in pages if _has_header(pages[name])] or list(pages)[:1]
     sheets = []
     for name in names:
         text = StringIO()
