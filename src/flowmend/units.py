@@ -18,6 +18,9 @@ Kind = Literal[
     "density",
     "kinematic viscosity",
     "dynamic viscosity",
+    "kinematic stress",
+    "flow rate",
+    "flow rate per depth",
 ]
 
 # Loading Pint costs a sixth of a short fit, so the commonest units are answered from here.
@@ -38,6 +41,9 @@ COMMON: dict[Kind, dict[str, float]] = {
     "density": {"kg/m^3": 1, "g/cm^3": 1e3},
     "kinematic viscosity": {"m^2/s": 1, "cSt": 1e-6, "mm^2/s": 1e-6, "St": 1e-4},
     "dynamic viscosity": {"Pa s": 1, "mPa s": 1e-3, "cP": 1e-3},
+    "kinematic stress": {"m^2/s^2": 1, "mm^2/s^2": 1e-6},
+    "flow rate": {"m^3/s": 1, "mL/s": 1e-6, "L/s": 1e-3, "L/min": 1e-3 / 60, "m^3/h": 1 / 3600},
+    "flow rate per depth": {"m^2/s": 1, "mm^2/s": 1e-6},
 }
 
 _QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*\*?\s*(.*)", re.I | re.S)

@@ -13,21 +13,27 @@ from flowmend.errors import InputError
 
 # A side of the bounding box is an entry of `Domain.bounds`: (axis, end).
 BOX_SIDES = {"left": (0, 0), "right": (0, 1), "bottom": (1, 0), "top": (1, 1)}
+CAPS = ("back", "front")  # the ends of a 3D domain, at the least z and the greatest
 _ON_EDGE = 1e-6  # of the diagonal: a coordinate saved with seven digits still lies on its edge
 
 
 @dataclass(frozen=True)
 class Domain:
-    """A polygon of fluid. `holes` are the solids cut out of it, whole and by name."""
+    """A polygon of fluid. `holes` are the solids cut out of it, whole and by name.
+
+    With a `depth`, it is drawn out along z between these two values.
+    """
 
     shape: shapely.Polygon
     holes: Mapping[str, shapely.Polygon] = field(default_factory=dict)
     discs: tuple[tuple[float, float, float], ...] = ()
+    depth: tuple[float, float] | None = None
 
     @classmethod
     def box(cls, bounds: ArrayLike) -> "Domain":
-        """The rectangle [[x0, x1], [y0, y1]]."""
-        return cls(rectangle(bounds))
+        """The rectangle [[x0, x1], [y0, y1]], or the block with [z0, z1] too."""
+        x, y, *z = np.asarray(bounds, dtype=float)
+        return cls(rectangle([x, y]), depth=z_range(z[0]) if z else None)
 
     @property
     def bounds(self) -> np.ndarray:
@@ -60,12 +66,22 @@ class Domain:
         return names
 
     def contains(self, xy: ArrayLike) -> np.ndarray:
-        """Which of the (n, 2) points are in the fluid or on its edge."""
-        return shapely.contains_xy(self._padded, np.asarray(xy, dtype=float))
+        """Which of the (n, 2) or (n, 3) points are in the fluid or on its edge."""
+        points = np.asarray(xy, dtype=float)
+        inside = shapely.contains_xy(self._padded, points[..., :2])
+        if self.depth and points.shape[-1] == 3:
+            z = points[..., 2]
+            inside &= np.abs(z - np.clip(z, *self.depth)) <= self._tolerance
+        return inside
 
     def solid(self, xy: ArrayLike) -> np.ndarray:
-        """Which of the (n, 2) points are in a hole, and not on the fluid's edge."""
-        return shapely.contains_xy(self._solid, np.asarray(xy, dtype=float))
+        """Which of the (n, 2) or (n, 3) points are in a hole, and not on the fluid's edge."""
+        return shapely.contains_xy(self._solid, np.asarray(xy, dtype=float)[..., :2])
+
+    def on_axis(self, path: np.ndarray) -> np.ndarray:
+        """Which segments of a polyline lie on y = 0."""
+        on = np.abs(path[:, 1]) <= self._tolerance
+        return on[:-1] & on[1:]
 
     def to_json(self) -> dict[str, Any]:
         """Plain lists and dicts, which `json.dumps` takes and `from_json` reads back."""
@@ -75,13 +91,14 @@ class Domain:
                 name: shapely.get_coordinates(hole).tolist() for name, hole in self.holes.items()
             },
             "discs": [list(disc) for disc in self.discs],
-        }
+        } | ({"depth": list(self.depth)} if self.depth else {})
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Domain":
         outline, *inner = data["rings"]
         holes = {name: shapely.Polygon(points) for name, points in data["holes"].items()}
-        return cls(shapely.Polygon(outline, inner), holes, tuple(map(tuple, data["discs"])))
+        depth = z_range(data["depth"]) if data.get("depth") else None
+        return cls(shapely.Polygon(outline, inner), holes, tuple(map(tuple, data["discs"])), depth)
 
     @cached_property
     def _tolerance(self) -> float:
@@ -106,6 +123,13 @@ def rectangle(bounds: ArrayLike) -> shapely.Polygon:
             "Write it as [[x_min, x_max], [y_min, y_max]]."
         )
     return shapely.box(x0, y0, x1, y1)
+
+
+def z_range(ends: ArrayLike) -> tuple[float, float]:
+    z0, z1 = np.asarray(ends, dtype=float).tolist()
+    if not z0 < z1:
+        raise InputError(f"z from {z0:g} to {z1:g} is empty. Write it as [z_min, z_max].")
+    return z0, z1
 
 
 def polygon(corners: Sequence[Sequence[float]]) -> shapely.Polygon:

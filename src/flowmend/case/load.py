@@ -7,15 +7,25 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from flowmend.case.boundary import Boundary, place
+from flowmend.case.boundary import Boundary
 from flowmend.case.domain import Domain
-from flowmend.case.schema import CaseTable, DomainTable, Effort, FluidTable, SideTable
+from flowmend.case.placing import place
+from flowmend.case.schema import CaseTable, DomainTable, Effort, FluidTable, SideTable, Turbulence
 from flowmend.case.validation import Context, fold, validated
 from flowmend.errors import InputError
 from flowmend.files import PathLike, encoding_of
 
 _MAX_BYTES = 10_000_000
-_RECORDING = ("scale", "pulse_interval", "frame_rate", "average", "flip_v", "units")
+_RECORDING = (
+    "scale",
+    "pulse_interval",
+    "frame_rate",
+    "average",
+    "flip_v",
+    "units",
+    "window",
+    "axisymmetric",
+)
 
 
 @dataclass(frozen=True)
@@ -35,10 +45,12 @@ class Case:
     recording: Mapping[str, Any] = field(default_factory=dict)  # arguments of read_readings
     runs: tuple["Case", ...] = ()  # a case of its own for each operating point
     inputs: Mapping[str, float] = field(default_factory=dict)  # of such a run
+    axisymmetric: bool = False  # x runs along the axis, and y is the radius
+    turbulence: Turbulence = "auto"
 
     def boundaries(self, domain: Domain) -> tuple[Boundary, ...]:
         """The known conditions on `domain`: the case's own, or a box round the readings."""
-        return place(self.sides, domain, self.name)
+        return place(self.sides, domain, self.name, self.axisymmetric)
 
 
 def load_case(source: PathLike | Mapping[str, Any], **overrides: Any) -> Case:
@@ -61,14 +73,16 @@ def load_case(source: PathLike | Mapping[str, Any], **overrides: Any) -> Case:
     top = validated(CaseTable, kept | overrides, name)
     fluid = validated(FluidTable, top.fluid | of_fluid, name, "fluid", context)
     domain = None if top.domain is None else _domain(top.domain, name, context)
+    if domain is not None and top.axisymmetric:
+        _check_half_plane(domain, name)
 
     def sides_of(boundary: Mapping[str, Any], home: str) -> dict[str, SideTable]:
         sides = {
             key: validated(SideTable, side, name, f"{home}.{key}", context)
             for key, side in boundary.items()
         }
-        if domain is not None:
-            place(sides, domain, name)  # refuse a boundary that touches nothing before any work
+        if domain is not None:  # refuse a boundary that touches nothing before any work
+            place(sides, domain, name, top.axisymmetric)
         return sides
 
     def files(patterns: Sequence[str]) -> tuple[Path, ...]:
@@ -89,6 +103,8 @@ def load_case(source: PathLike | Mapping[str, Any], **overrides: Any) -> Case:
         effort=top.effort,
         seed=top.seed,
         sides=sides,
+        axisymmetric=top.axisymmetric,
+        turbulence=top.turbulence,
         simulate=top.simulate,
         recording={key: getattr(top, key) for key in _RECORDING}
         | {"density": fluid.density, "dimensional": context.dimensional},
@@ -106,6 +122,19 @@ def _domain(given: Any, name: str, context: Context) -> Domain:
         return table.build()
     except InputError as error:
         raise InputError(f"{name}: domain: {error}") from None
+
+
+def _check_half_plane(domain: Domain, name: str) -> None:
+    if domain.depth:
+        raise InputError(
+            f"{name}: an axisymmetric domain has no range of z. Remove one of the two."
+        )
+    low, high = domain.bounds[1]
+    if low < -1e-9 * (high - low):
+        raise InputError(
+            f"{name}: domain: reaches y = {low:g}, but in axisymmetric flow y is the radius. "
+            "Give the half with y from 0 upwards; readings from both halves are used."
+        )
 
 
 def _matches(folder: Path, pattern: str) -> list[Path]:

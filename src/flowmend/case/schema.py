@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 import shapely
 from pydantic import (
     AfterValidator,
@@ -25,6 +26,7 @@ from flowmend.units import Kind, parse_unit
 REST = "rest"  # the side made of every edge that [boundary] does not name otherwise
 _MAX_RUNS = 200
 Effort = Literal["quick", "normal", "thorough"]
+Turbulence = Literal["auto", "none", "measured", "eddy"]
 
 
 def _or_unknown(kind: Kind) -> PlainValidator:
@@ -32,6 +34,13 @@ def _or_unknown(kind: Kind) -> PlainValidator:
         return math.nan if fold(given) == "unknown" else measure(given, info.context, kind)[0]
 
     return PlainValidator(check)
+
+
+def _components(vector: tuple[float, ...]) -> tuple[float, ...]:
+    if len(vector) not in (2, 3):
+        amount = "few" if len(vector) < 2 else "many"
+        raise InputError(f"{list(vector)} has too {amount} items. Give 2, or 3 in a 3D domain.")
+    return vector
 
 
 Length = Annotated[float, quantity("length")]
@@ -94,17 +103,24 @@ class HoleTable(Table):
             raise InputError("a hole has one shape. Give one of box, polygon and disc.")
         return self
 
-    def shape(self) -> shapely.Polygon:
-        if self.disc:
-            return geometry.disc(*self.disc.centre, self.disc.radius)
-        return self.box or self.polygon
-
 
 class DomainTable(Table):
     unit: str | None = None  # first, since the coordinates that follow are read in it
     box: Box | None = None
     polygon: Polygon | None = None
+    disc: DiscTable | None = None
+    depth: Annotated[Point, AfterValidator(geometry.z_range)] | None = None
     holes: tuple[HoleTable, ...] = ()
+
+    @classmethod
+    def expand(cls, given: Any) -> Any:
+        table = folded(given)
+        box = table.get("box")
+        if isinstance(box, list | tuple | np.ndarray) and len(box) == 3:
+            if "depth" in table:
+                raise InputError("the box has a range of z, and so has depth. Keep one.")
+            return table | {"box": box[:2], "depth": box[2]}
+        return table
 
     @field_validator("unit")
     @classmethod
@@ -122,16 +138,27 @@ class DomainTable(Table):
         return [folded(HoleTable.expand(hole)) | {"name": name} for name, hole in given.items()]
 
     def build(self) -> geometry.Domain:
-        if (self.box is None) == (self.polygon is None):
-            raise InputError("a domain has one outline. Give either box or polygon.")
+        if sum(shape is not None for shape in (self.box, self.polygon, self.disc)) != 1:
+            raise InputError("a domain has one outline. Give either box or polygon, or a disc.")
         holes: dict[str, shapely.Polygon] = {}
         for number, hole in enumerate(self.holes, 1):
             name = hole.name or f"hole{number}"
-            if name in (*holes, *geometry.BOX_SIDES, REST):
+            if name in (*holes, *geometry.BOX_SIDES, *(geometry.CAPS if self.depth else ()), REST):
                 raise InputError(f"the name {name!r} is taken. Give this hole another.")
-            holes[name] = hole.shape()
-        discs = tuple((*hole.disc.centre, hole.disc.radius) for hole in self.holes if hole.disc)
-        return geometry.Domain(geometry.cut(self.box or self.polygon, holes), holes, discs)
+            holes[name] = _shape(hole)
+        round_ones = filter(None, [self.disc, *(hole.disc for hole in self.holes)])
+        discs = tuple((*disc.centre, disc.radius) for disc in round_ones)
+        return geometry.Domain(geometry.cut(_shape(self), holes), holes, discs, self.depth)
+
+
+def _shape(table: HoleTable | DomainTable) -> shapely.Polygon:
+    if table.disc:
+        return geometry.disc(*table.disc.centre, table.disc.radius)
+    return table.box or table.polygon
+
+
+def _flow_rate(given: Any, info: ValidationInfo) -> tuple[float, Kind | None]:
+    return measure(given, info.context, "flow rate", "flow rate per depth")
 
 
 class SideTable(Table):
@@ -139,11 +166,12 @@ class SideTable(Table):
 
     start: Point | None = Field(None, alias="from")
     end: Point | None = Field(None, alias="to")
-    condition: Annotated[str, one_of("wall", "slip", "outflow", "unknown")] | None = None
-    velocity: tuple[Speed, Speed] | None = None
+    condition: Annotated[str, one_of("wall", "slip", "outflow", "axis", "unknown")] | None = None
+    velocity: Annotated[tuple[Speed, ...], AfterValidator(_components)] | None = None
+    flow_rate: Annotated[tuple[float, Kind | None], PlainValidator(_flow_rate)] | None = None
     profile: Annotated[str, one_of("uniform", "parabolic")] = "uniform"
     pressure: Annotated[float, quantity("pressure")] | None = None
-    normal_gradient: tuple[Rate, Rate] | None = None
+    normal_gradient: Annotated[tuple[Rate, ...], AfterValidator(_components)] | None = None
 
     @classmethod
     def expand(cls, given: Any) -> Any:
@@ -151,16 +179,19 @@ class SideTable(Table):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        has_values = any(
-            v is not None for v in (self.velocity, self.pressure, self.normal_gradient)
-        )
+        values = self.velocity, self.flow_rate, self.pressure, self.normal_gradient
+        has_values = any(value is not None for value in values)
+        if self.flow_rate and (self.velocity or self.condition not in (None, "outflow")):
+            raise InputError("flow_rate contradicts the velocity or condition beside it. Keep one.")
         if (self.start is None) != (self.end is None):
             raise InputError("a piece of the edge has two ends. Give both from and to.")
-        if "profile" in self.model_fields_set and self.velocity is None:
-            raise InputError("a profile needs its peak. Add velocity = [u, v].")
+        if "profile" in self.model_fields_set and not (self.velocity or self.flow_rate):
+            raise InputError("a profile needs its peak. Add velocity = [u, v], or flow_rate.")
         if not (has_values or self.condition):
             raise InputError('nothing is given here. Add a value, or condition = "wall".')
-        if (self.condition and self.velocity) or (self.condition == "unknown" and has_values):
+        if (self.condition and self.velocity) or (
+            self.condition in ("unknown", "axis") and has_values
+        ):
             raise InputError(f"{self.condition!r} contradicts the values beside it. Keep one.")
         return self
 
@@ -196,7 +227,10 @@ class CaseTable(Table):
     readings: Annotated[Sequence[str], PlainValidator(_paths)] = ()
     effort: Annotated[Effort, one_of("quick", "normal", "thorough")] = "normal"
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
-    scale: Any = None  # the readers check these three
+    axisymmetric: StrictBool = False
+    turbulence: Annotated[Turbulence, one_of("auto", "none", "measured", "eddy")] = "auto"
+    scale: Any = None  # the readers check these four
+    window: Any = None
     pulse_interval: Any = None
     frame_rate: Any = None
     average: StrictBool | None = None

@@ -19,6 +19,15 @@ def fit(
     density: Annotated[
         str | None, Option(help='A number, or a quantity such as "998 kg/m^3".')
     ] = None,
+    axisymmetric: Annotated[
+        bool | None, Option(help="The flow is the same all round the x axis; y is the radius.")
+    ] = None,
+    turbulence: Annotated[
+        str | None, Option(help="auto (the default), none, measured (stresses) or eddy.")
+    ] = None,
+    window: Annotated[
+        str | None, Option(help='The last PIV interrogation window, as "32 px" or "1.6 mm".')
+    ] = None,
     scale: Annotated[
         str | None, Option(help='For readings in pixels: "0.05 mm/px" or "20 px/mm".')
     ] = None,
@@ -54,6 +63,9 @@ def fit(
         out,
         viscosity=viscosity,
         density=density,
+        axisymmetric=axisymmetric,
+        turbulence=turbulence,
+        window=window,
         scale=scale,
         pulse_interval=pulse_interval,
         frame_rate=frame_rate,

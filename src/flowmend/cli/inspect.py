@@ -22,8 +22,8 @@ def inspect(
     typer.echo(f"{found['valid']:,} of {found['rows']:,} rows are valid.")
     if found["pulse_interval"]:
         typer.echo(f"The pulse interval is {found['pulse_interval']:g} s.")
-    typer.echo(f"\n   {'unit':<12}{'min':>14}{'max':>14}{'mean':>14}")
+    typer.echo(f"\n      {'unit':<12}{'min':>14}{'max':>14}{'mean':>14}")
     for name, column in found["columns"].items():
         figures = (column[key] for key in ("min", "max", "mean"))
         cells = "".join(f"{'-' if value is None else f'{value:.6g}':>14}" for value in figures)
-        typer.echo(f"{name:<3}{column['unit'] or '-':<12}{cells}")
+        typer.echo(f"{name:<6}{column['unit'] or '-':<12}{cells}")

@@ -27,6 +27,9 @@ def fit(
     density: Any = None,
     domain: Mapping[str, Any] | None = None,
     boundary: Mapping[str, Any] | None = None,
+    axisymmetric: bool | None = None,
+    turbulence: str | None = None,
+    window: Any = None,
     scale: Any = None,
     pulse_interval: Any = None,
     frame_rate: Any = None,
@@ -50,6 +53,9 @@ def fit(
         viscosity: kinematic; a number, a quantity such as "1.0 cSt", or "auto" (the default).
         density: a number or a quantity. Without it, pressure is divided by density.
         domain, boundary: the case file's tables of these names, as dicts.
+        axisymmetric: whether the flow is the same all round the x axis, with y as the radius.
+        turbulence: "auto" (the default), "none", "measured" Reynolds stresses, or "eddy".
+        window: the size of PIV's last interrogation window, such as "32 px" or "1.6 mm".
         scale: for readings in pixels, such as "0.05 mm/px" or "20 px/mm".
         pulse_interval: for displacements, the time between the two images, such as "2 ms".
         frame_rate: makes the frames a time series, such as "2 kHz".
@@ -78,6 +84,9 @@ def fit(
         density=density,
         domain=domain,
         boundary=boundary,
+        axisymmetric=axisymmetric,
+        turbulence=turbulence,
+        window=window,
         scale=scale,
         pulse_interval=pulse_interval,
         frame_rate=frame_rate,
@@ -93,6 +102,9 @@ def fit(
     problems = [
         Problem.pose(run, read_readings(run.readings or source, **run.recording)) for run in runs
     ]
+    if preset:
+        for problem in problems:
+            _refuse_beyond_recipes(problem)
     processor = Device.named(device)
     folder = None if out is None else make_folder(out)
     with showing_progress(progress) as advance:
@@ -113,6 +125,18 @@ def fit(
         else:  # an earlier fit's would describe another model
             (folder / "report.html").unlink(missing_ok=True)
     return flow
+
+
+def _refuse_beyond_recipes(problem: Problem) -> None:
+    case = problem.case
+    beyond = {
+        "axisymmetric flow": case.axisymmetric,
+        "3D flow": problem.domain.depth,
+        "model of turbulence": case.turbulence in ("measured", "eddy"),
+        "given flow rate": any(boundary.kind == "flow_rate" for boundary in problem.boundaries),
+    }
+    for what in filter(beyond.get, beyond):
+        raise InputError(f"{case.name}: the papers' recipes have no {what}. Leave out the recipe.")
 
 
 def _share(advance: Progress, number: int, count: int) -> Progress:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from flowmend.errors import InputError
+from flowmend.readings.extras import number_sensors
 from flowmend.readings.read import joined, usable_rows
 from flowmend.readings.sheet import Sheet
 from flowmend.readings.sources import name_of, read_sheets
@@ -23,7 +24,9 @@ def inspect(source: Any) -> dict[str, Any]:
     """
     sheets = read_sheets(source)
     units = _one_unit(sheets)
+    sensors = number_sensors(sheets)
     columns = joined(sheets)
+    columns.pop("sensor", None)
     valid = usable_rows(columns)
     return {
         "name": name_of(sheets),
@@ -32,6 +35,7 @@ def inspect(source: Any) -> dict[str, Any]:
         "rows": len(valid),
         "valid": int(valid.sum()),
         "pulse_interval": sheets[0].pulse_interval,
+        "sensors": list(sensors),
         "columns": {
             name: {"unit": units[name]} | _spread(values[valid]) for name, values in columns.items()
         },

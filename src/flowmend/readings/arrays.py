@@ -7,6 +7,7 @@ import numpy as np
 
 from flowmend.errors import InputError
 from flowmend.readings.columns import find_columns, split_label
+from flowmend.readings.extras import QUALIFIERS, coded
 from flowmend.readings.numbers import NumberReader
 from flowmend.readings.sheet import Sheet
 from flowmend.units import split_quantity
@@ -29,11 +30,15 @@ def read_arrays(
     taken = {column.index for column in columns.values()}
     used = {i: values for i, values in enumerate(given) if keep_others or i in taken}
     flat = _flattened(used, labels, name)
-    numbers = {
-        quantity: _numbers(flat.pop(column.index), f"{name}, column {column.label!r}")
-        for quantity, column in columns.items()
-    }
-    return Sheet(name, labels, columns, numbers, flat)
+    numbers = {}
+    sensors: dict[str, int] = {}
+    for quantity, column in columns.items():
+        values, where = flat.pop(column.index), f"{name}, column {column.label!r}"
+        if quantity == "sensor" and values.dtype.kind not in "iuf":
+            numbers[quantity] = coded(map(str, values.tolist()), sensors)
+        else:
+            numbers[quantity] = _numbers(values, where, strict=quantity not in QUALIFIERS)
+    return Sheet(name, labels, columns, numbers, flat, sensors=tuple(sensors))
 
 
 def _items(table: Any) -> list[tuple[Any, Any]]:
@@ -74,7 +79,7 @@ def _flattened(columns: dict[int, Any], labels: list[str], name: str) -> dict[in
     return {i: v.ravel() if v.shape else v.repeat(count) for i, v in arrays.items()}
 
 
-def _numbers(values: Any, where: str) -> np.ndarray:
+def _numbers(values: Any, where: str, *, strict: bool) -> np.ndarray:
     if hasattr(values, "isna") and values.dtype.kind in "biuf":
         return values.to_numpy(dtype=float, na_value=np.nan, copy=True)
     if values.dtype.kind in "biuf":
@@ -84,4 +89,6 @@ def _numbers(values: Any, where: str) -> np.ndarray:
     cells = [str(value) for value in values.tolist()]
     reader = NumberReader()
     reader.learn_mark([cells])
+    if not strict:
+        return reader.read_or_lose(cells)
     return reader.read(cells, lambda row: f"{where}, row {row + 1}")

@@ -3,10 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 from flowmend.errors import InputError
+from flowmend.readings import cylindrical, extras
+from flowmend.readings.extras import EXTRAS, QUALIFIERS
 from flowmend.units import Kind, Unit, common_unit, parse_unit
 
 KINDS: dict[str, Kind] = {
@@ -26,7 +29,12 @@ FLAGS: dict[str, Callable[[Any], Any]] = {
     "isvalid": lambda code: code > 0,  # DaVis
     "vtkvalidpointmask": lambda code: code > 0,  # ParaView
 }
-READINGS = (*KINDS, *FLAGS)
+READINGS = (*KINDS, *FLAGS, *EXTRAS)
+_MEASURES: dict[str, Kind] = {
+    **KINDS,
+    **{name: kind for name, (kind, _) in QUALIFIERS.items()},
+    **{name: "velocity" if name[0] == "u" else "length" for name in cylindrical.NAMES},
+}
 
 # Names are compared in lower case, without spaces and punctuation. {a} is an axis, {c} its
 # velocity component and {i} its index, as in ParaView's Points:0 and U:0.
@@ -47,6 +55,11 @@ _ALIASES = {
     **dict.fromkeys(["t", "time"], "t"),
     **dict.fromkeys(["p", "pres", "press", "pressure", "staticpressure"], "p"),
     **{name: name for name in FLAGS},
+    **{
+        alias: name
+        for name, aliases in (extras.NAMES | cylindrical.NAMES).items()
+        for alias in aliases.split()
+    },
 }
 _BRACKETED = re.compile(r"(.*?)(?:\[(.*)\]|\((.*)\)|[\[({]([^\])}]*)[\])}]?)", re.S)
 _SUFFIXED = re.compile(r"(?=( in |\s*[_/,]\s*| )(.+))")
@@ -66,6 +79,7 @@ class Column:
     in_pixels: bool = False  # the unit's factor still lacks the camera's scale
     per_pulse: bool = False  # and the time between the two pulses
     assumed: bool = False  # the file states no unit, so the user's replaces this one
+    cylindrical: bool = False  # its label is one of z, r and their velocities
 
 
 def split_label(label: str) -> tuple[str | None, str]:
@@ -81,11 +95,11 @@ def split_label(label: str) -> tuple[str | None, str]:
     # Without brackets only a familiar unit counts, so x_mm is x while u_rms and x/D are not.
     for match in _SUFFIXED.finditer(text):
         name = _quantity(text[: match.start()])
-        if name is None or name in FLAGS:
+        if name is None or name not in _MEASURES:
             continue
-        if KINDS[name] == "velocity" and (speed := _SPEED.fullmatch(match[2])):
+        if _MEASURES[name] == "velocity" and (speed := _SPEED.fullmatch(match[2])):
             return name, f"{speed[1]}/{speed[3]}"
-        if common_unit(match[2], KINDS[name]) or _PIXEL.fullmatch(match[2].partition("/")[0]):
+        if common_unit(match[2], _MEASURES[name]) or _PIXEL.fullmatch(match[2].partition("/")[0]):
             return name, match[2]
     return _quantity(text), ""
 
@@ -94,12 +108,34 @@ def _quantity(text: str) -> str | None:
     return _ALIASES.get(re.sub(r"[\s_.\-]", "", text.lower()))
 
 
+def names_of(labels: Sequence[str]) -> list[str | None]:
+    """The quantity that each label of one header names, if any."""
+    names = [split_label(label)[0] for label in labels]
+    if not set(names) & cylindrical.NAMES.keys():
+        return names
+    letters = [bool(re.match(r"\W*[uvw]\s*($|[\[(])", label, re.I)) for label in labels]
+    renamed = cylindrical.renaming(names, letters)
+    return [renamed.get(name, None if name in cylindrical.NAMES else name) for name in names]
+
+
 def find_columns(labels: Sequence[str], wanted: Collection[str], where: str) -> dict[str, Column]:
     """The columns among `labels` that hold the `wanted` quantities, of which x and y must."""
-    meanings = [split_label(label) for label in labels]
+    meanings, names = [split_label(label) for label in labels], names_of(labels)
     found = {}
+    for label, (meant, _), name in zip(labels, meanings, names, strict=True):
+        if meant in wanted and meant in KINDS and name is None:
+            raise InputError(
+                f"{where}, column {label.strip()!r}: beside r and z, this may be the axial or the "
+                "radial velocity. Name them u_z and u_r."
+            )
     for name in wanted:
-        indices = [i for i, (meant, _) in enumerate(meanings) if meant == name]
+        indices = [i for i, meant in enumerate(names) if meant == name]
+        if name in EXTRAS:  # one that is not understood is ignored, as any other column is
+            if len(indices) == 1:
+                with suppress(InputError):
+                    (i,) = indices
+                    found[name] = _column(i, labels[i].strip(), meanings[i][1], _MEASURES.get(name))
+            continue
         if name == "t":
             indices = _without_temperature(indices, labels, where)
         if len(indices) > 1:
@@ -108,9 +144,10 @@ def find_columns(labels: Sequence[str], wanted: Collection[str], where: str) -> 
         for index in indices:
             label, symbol = labels[index].strip(), meanings[index][1]
             try:
-                found[name] = _column(index, label, symbol, KINDS.get(name))
+                column = _column(index, label, symbol, KINDS.get(name))
             except InputError as error:
                 raise InputError(f"{where}, column {label!r}: {error}") from None
+            found[name] = replace(column, cylindrical=meanings[index][0] != name)
     if missing := [name for name in "xy" if name not in found]:
         raise InputError(
             f"{where}: the column {' and the column '.join(missing)} cannot be found among "

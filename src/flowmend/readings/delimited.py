@@ -16,7 +16,8 @@ import numpy as np
 
 from flowmend.errors import InputError
 from flowmend.files import encoding_of
-from flowmend.readings.columns import READINGS, Column, find_columns, split_label
+from flowmend.readings.columns import READINGS, Column, find_columns, names_of
+from flowmend.readings.extras import QUALIFIERS, coded
 from flowmend.readings.layout import COMMENT_MARKS, SPACES, Layout, find_layout
 from flowmend.readings.numbers import NumberReader, is_missing, is_number
 from flowmend.readings.sheet import Sheet
@@ -117,14 +118,17 @@ def read_columns(
         index: [] for index in range(len(layout.labels)) if keep_others and index not in taken
     }
     last = None
+    sensors: dict[str, int] = {}
     for block in blocks(path, file, layout):
         last = block
         cells = {name: block.column(column.index) for name, column in columns.items()}
+        values = {"sensor": coded(cells.pop("sensor"), sensors)} if "sensor" in cells else {}
         reader.learn_mark(cells.values())
-        values = {
-            name: reader.read(cells[name], partial(block.place, path, column))
-            for name, column in columns.items()
-        }
+        for name, texts in cells.items():
+            if name in QUALIFIERS:
+                values[name] = reader.read_or_lose(texts)
+            else:
+                values[name] = reader.read(texts, partial(block.place, path, columns[name]))
         blank = list(filter(block.is_blank, np.flatnonzero(np.isnan(values["x"])).tolist()))
         for name, value in values.items():
             numbers[name].frombytes((np.delete(value, blank) if blank else value).tobytes())
@@ -135,7 +139,7 @@ def read_columns(
     # A separator at the end of every line makes no column.
     others = {i: texts for i, texts in others.items() if layout.labels[i].strip() or any(texts)}
     arrays = {name: np.frombuffer(values) for name, values in numbers.items()}
-    return Sheet(str(path), layout.labels, columns, arrays, others)
+    return Sheet(str(path), layout.labels, columns, arrays, others, sensors=tuple(sensors))
 
 
 def _refuse_summary(path: Path, block: _Block, rows: np.ndarray) -> None:
@@ -184,7 +188,7 @@ def _tidied(
     if spaced:
         source = (text.replace("\t", " ").strip() for text in source)
     rows = csv.reader(source, delimiter=layout.separator, skipinitialspace=True, strict=True)
-    names = [split_label(label)[0] for label in layout.labels]
+    names = names_of(layout.labels)
     cells: list[str] = []
     lines = []
     line = start
@@ -209,7 +213,9 @@ def _tidied(
 def _is_comment(row: list[str], names: list[str | None]) -> bool:
     """A row that starts with # or % is a comment, unless that is #N/A or a name such as #12."""
     x = names.index("x") if "x" in names else len(row)
-    return not (is_missing(row[0]) or (names[0] is None and x < len(row) and is_number(row[x])))
+    return not (
+        is_missing(row[0]) or (names[0] in (None, "sensor") and x < len(row) and is_number(row[x]))
+    )
 
 
 def _evened(row: list[str], width: int, spaced: bool, where: str) -> list[str]:

@@ -9,7 +9,7 @@ from flowmend.errors import InputError
 from flowmend.readings.columns import Column
 from flowmend.readings.continuity import stretches
 from flowmend.readings.recording import Recording, how
-from flowmend.readings.sheet import VALUES, Sheet
+from flowmend.readings.sheet import Sheet
 from flowmend.readings.sources import name_of
 from flowmend.units import Unit
 
@@ -87,7 +87,8 @@ def _orient(sheets: list[Sheet], flip_v: bool | None) -> None:
     """Some PIV scripts turn y upwards and leave v pointing down. Continuity then shows it."""
     for sheet in sheets:
         if flip_v and "v" in sheet.numbers:
-            sheet.numbers["v"] *= -1
+            for key in sheet.numbers.keys() & {"v", "uv"}:
+                sheet.numbers[key] *= -1
     first = sheets[0]
     if flip_v is None and first.is_frame and {"u", "v"} <= first.numbers.keys():
         along, across = stretches(*(first.numbers[name] for name in "xyuv"))
@@ -100,15 +101,3 @@ def _orient(sheets: list[Sheet], flip_v: bool | None) -> None:
                 "better with v reversed. Give --flip-v, or flip_v = true in the case file, to "
                 "reverse it. Give --no-flip-v, or flip_v = false, if it is right as it stands."
             )
-
-
-def averaged(columns: dict[str, np.ndarray], name: str) -> dict[str, np.ndarray]:
-    """The mean of the valid values at each place."""
-    import pandas as pd
-
-    place = [key for key in "xyz" if key in columns]
-    table = pd.DataFrame({key: columns[key] for key in columns if key in (*place, *VALUES)})
-    mean = table.groupby(place, sort=False, as_index=False, dropna=False).mean()
-    if len(mean) == len(table):
-        raise InputError(f"{name}: no place is measured twice. Remove average.")
-    return {key: mean[key].to_numpy(copy=True) for key in mean}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from flowmend.readings.columns import split_label
+from flowmend.readings.columns import names_of, split_label
 from flowmend.readings.numbers import is_missing, is_number
 
 SPACES = " "  # as a separator: any run of spaces and tabs
@@ -32,12 +32,14 @@ def find_layout(lines: Sequence[str]) -> Layout:
     for index, line in enumerate(lines):
         if index > last:
             break
-        if not line.strip() or (best.labels and not re.search("[xyuv]|point", line, re.I)):
+        if not line.strip() or (
+            best.labels and not re.search(r"[xyuv]|point|\br\b|radi", line, re.I)
+        ):
             continue
         splits = {separator: labels_of(line, separator) for separator in SEPARATORS}
         separator = max(splits, key=lambda sep: _merit(splits[sep], sep))
         labels = splits[separator]
-        names = [split_label(label)[0] for label in labels]
+        names = names_of(labels)
         has_place, fits = "x" in names and "y" in names, False
         layout = Layout(labels, separator, index + 1, index + 1)
         if has_place:
@@ -61,7 +63,7 @@ def first_row(lines: Sequence[str], start: int) -> tuple[str, list[str]]:
 
 def _merit(labels: list[str], separator: str) -> tuple[bool, bool, int, int]:
     """Spaces come last, since they also stand within labels and beside other separators."""
-    names = {split_label(label)[0] for label in labels} - {None}
+    names = set(names_of(labels)) - {None}
     return {"x", "y"} <= names, separator != SPACES and len(labels) > 1, len(names), len(labels)
 
 

@@ -11,7 +11,9 @@ import numpy as np
 from flowmend.errors import InputError
 from flowmend.readings.arrays import read_arrays
 from flowmend.readings.columns import KINDS
+from flowmend.readings.cylindrical import transverse
 from flowmend.readings.delimited import read_delimited
+from flowmend.readings.extras import EXTRAS, number_sensors
 from flowmend.readings.recording import Recording, calibrated
 from flowmend.readings.sheet import COORDINATES, VALUES, Sheet
 from flowmend.readings.sources import is_table, name_of, read_sheets
@@ -23,12 +25,19 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Readings:
-    """The usable rows: those with finite coordinates and at least one finite value."""
+    """The usable rows: those with finite coordinates and at least one finite value.
+
+    Beside x, y and any of z, t, u, v, w and p, `columns` may hold the stated uncertainties u_std,
+    v_std, w_std and p_std, the kinematic Reynolds stresses uu, uv and vv, and sensor.
+    """
 
     name: str
-    columns: dict[str, np.ndarray]  # x, y and any of z, t, u, v, w, p, in SI; NaN is an empty cell
+    columns: dict[str, np.ndarray]  # in SI; NaN is an empty cell
     units: dict[str, Unit]  # of the columns that came with one
     rejected: int
+    window: tuple[float, float] | None = None  # the sides of the PIV window
+    gridded: bool = False  # whether they are PIV fields
+    sensors: tuple[str, ...] = ()  # the label of each number in the column sensor
 
 
 @dataclass(frozen=True)
@@ -37,7 +46,7 @@ class Points:
 
     name: str
     table: "pd.DataFrame"
-    columns: dict[str, np.ndarray]  # x, y and perhaps t, in SI; NaN is an empty cell
+    columns: dict[str, np.ndarray]  # x, y and perhaps z and t, in SI; NaN is an empty cell
     units: dict[str, Unit]
 
 
@@ -50,7 +59,8 @@ def read_readings(source: Any, **recording: Any) -> Readings:
     sheets = [calibrated(sheet, told) for sheet in read_sheets(source)]
     name = name_of(sheets)
     for sheet in sheets:
-        _in_si(sheet)
+        _as_cartesian(sheet, told)
+    sensors = number_sensors(sheets)
     if len(sheets) > 1 or told.frame_rate or told.flip_v or sheets[0].is_frame:
         from flowmend.readings.frames import arrange
 
@@ -58,7 +68,7 @@ def read_readings(source: Any, **recording: Any) -> Readings:
     units = {key: unit for sheet in reversed(sheets) for key, unit in _units(sheet).items()}
     columns = joined(sheets)
     if told.average:
-        from flowmend.readings.frames import averaged
+        from flowmend.readings.ensemble import averaged
 
         columns = averaged(columns, name)
     usable = usable_rows(columns)
@@ -70,21 +80,44 @@ def read_readings(source: Any, **recording: Any) -> Readings:
     if not usable.all():
         for key in columns:
             columns[key] = columns[key][usable]
+    for key in columns:
+        if key.endswith("_std"):  # programs write zero where they have no estimate
+            columns[key][columns[key] <= 0] = np.nan
     columns = {key: values for key, values in columns.items() if not np.isnan(values).all()}
     units = {key: units[key] for key in columns if key in units}
-    return Readings(name, columns, units, rejected=int(np.count_nonzero(~usable)))
+    framed = next((sheet for sheet in sheets if sheet.is_frame), None)
+    window = told.window_in(framed or sheets[0])
+    rejected = int(np.count_nonzero(~usable))
+    return Readings(name, columns, units, rejected, window, bool(framed or window), sensors)
 
 
-def read_points(source: Any) -> Points:
-    """Read a path, a DataFrame, a mapping of arrays, or an array of rows (x, y) or (x, y, t)."""
+def _as_cartesian(sheet: Sheet, told: Recording) -> None:
+    named = [column for column in sheet.columns.values() if column.cylindrical]
+    if named and not told.axisymmetric:
+        raise InputError(
+            f"{sheet.name}, column {named[0].label!r}: belongs to a flow round an axis. "
+            "Give --axisymmetric, or axisymmetric = true in the case file."
+        )
+    if "v" in sheet.columns and sheet.columns["v"].cylindrical:
+        sheet.numbers["v"] = transverse(*(sheet.numbers[key] for key in "xyv"))
+
+
+def read_points(source: Any, *, depth: bool = False) -> Points:
+    """Read a path, a DataFrame, a mapping of arrays, or an array of rows (x, y) or (x, y, t).
+
+    With `depth`, for a 3D flow, z is a coordinate too, and rows are (x, y, z) or (x, y, z, t).
+    """
     import pandas as pd
 
+    axes = tuple("xyzt" if depth else "xyt")
     if isinstance(source, str | os.PathLike):
         source = Path(source)
     elif not is_table(source):
-        source = _named_axes(source)
+        source = _named_axes(source, axes)
     reader = read_delimited if isinstance(source, Path) else read_arrays
-    sheet = reader(source, ("x", "y", "t"), keep_others=True)
+    sheet = reader(source, axes, keep_others=True)
+    if depth and "z" not in sheet.columns:
+        raise InputError(f"{sheet.name}: has no column z, and the flow is 3D. Add one.")
     for column in sheet.columns.values():
         if column.in_pixels:
             raise InputError(
@@ -109,15 +142,16 @@ def usable_rows(columns: Mapping[str, np.ndarray]) -> np.ndarray:
     return has_place & has_value
 
 
-def _named_axes(source: Any) -> dict[str, np.ndarray]:
+def _named_axes(source: Any, axes: tuple[str, ...]) -> dict[str, np.ndarray]:
     rows, symbol = split_quantity(source)
     rows = np.atleast_2d(rows if isinstance(rows, np.ndarray) else np.array(rows, dtype=object))
-    if rows.ndim != 2 or rows.shape[1] not in (2, 3):
+    if rows.ndim != 2 or rows.shape[1] not in (len(axes) - 1, len(axes)):
         raise InputError(
-            f"the points: have the shape {rows.shape}. Give rows of (x, y) or of (x, y, t)."
+            f"the points: have the shape {rows.shape}. "
+            f"Give rows of ({', '.join(axes[:-1])}) or of ({', '.join(axes)})."
         )
     suffix = f" [{symbol}]" if symbol else ""
-    return {name + suffix: axis for name, axis in zip("xyt", rows.T, strict=False)}
+    return {name + suffix: axis for name, axis in zip(axes, rows.T, strict=False)}
 
 
 def _units(sheet: Sheet) -> dict[str, Unit]:
@@ -153,6 +187,6 @@ def joined(sheets: list[Sheet]) -> dict[str, np.ndarray]:
         key: np.concatenate(
             [t.pop(key, np.full(size, np.nan)) for t, size in zip(tables, sizes, strict=True)]
         )
-        for key in KINDS
+        for key in (*KINDS, *EXTRAS)
         if any(key in table for table in tables)
     }

@@ -1,13 +1,17 @@
 """What the files do not say about how they were recorded: asked for, and never guessed."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from flowmend.errors import InputError
 from flowmend.readings.columns import KINDS, Column
+from flowmend.readings.extras import QUALIFIERS
 from flowmend.readings.sheet import Sheet
 from flowmend.units import COMMON, Kind, Unit, parse_quantity, parse_unit, split_quantity
 
@@ -30,6 +34,8 @@ class Recording(NamedTuple):
     units: dict[Kind, Unit | None]  # of columns that have none; None is pressure over density
     density: float | None
     dimensional: bool  # the case has units, so bare readings would be taken for SI
+    axisymmetric: bool
+    window: tuple[tuple[float, float], bool] | None  # its sides, and whether they are in pixels
 
     @classmethod
     def of(
@@ -43,6 +49,8 @@ class Recording(NamedTuple):
         units: str | None = None,
         density: float | None = None,
         dimensional: bool = False,
+        axisymmetric: bool = False,
+        window: Any = None,
     ) -> Self:
         """From values spelled as in a case file."""
         if average and frame_rate is not None:
@@ -56,7 +64,22 @@ class Recording(NamedTuple):
             _units(units or ""),
             density,
             dimensional,
+            axisymmetric,
+            None if window is None else _window(window),
         )
+
+    def window_in(self, sheet: Sheet) -> tuple[float, float] | None:
+        """The sides of the PIV window in SI."""
+        if self.window is None:
+            return None
+        (width, height), in_pixels = self.window
+        pixel = (self.scale or sheet.pixel) if in_pixels else 1
+        if not pixel:
+            raise InputError(
+                f"{sheet.name}: does not say how long a pixel is. Give the window as a length, "
+                f"as in {how('window', '1.6 mm')}."
+            )
+        return width * pixel, height * pixel
 
 
 def how(key: str, example: str) -> str:
@@ -99,6 +122,20 @@ def _rate(given: Any) -> float:
     return parse_quantity(given, "rate")[0]
 
 
+def _window(given: Any) -> tuple[tuple[float, float], bool]:
+    """From "32 px", "32 x 16 px", "1.6 mm", or a list of two such sizes."""
+    sides = list(given) if isinstance(given, list | tuple) else [given]
+    if isinstance(given, str) and len(parts := re.split(r"(?<![pi])[x×]", given, flags=re.I)) == 2:
+        unit = re.sub(r"^[\d.\s]*", "", parts[1]) if parts[0].strip()[-1:].isdigit() else ""
+        sides = [parts[0] + unit, parts[1]]
+    bare = [re.sub(rf"{_PIXEL}\s*$", "", s, flags=re.I) if isinstance(s, str) else s for s in sides]
+    in_pixels = {isinstance(side, str) and b != side for b, side in zip(bare, sides, strict=True)}
+    sizes = [_positive("window", side, lambda s: parse_quantity(s, "length")[0]) for side in bare]
+    if len(sizes) > 2 or len(in_pixels) != 1 or not (sizes[0] and sizes[-1]):
+        raise InputError(f'window: {given!r} does not fit. Write "32 px", "32 x 16 px" or "2 mm".')
+    return (sizes[0], sizes[-1]), in_pixels.pop()
+
+
 def _units(given: str) -> dict[Kind, Unit | None]:
     units: dict[Kind, Unit | None] = {}
     for symbol in filter(None, map(str.strip, given.split(","))):
@@ -114,8 +151,8 @@ def _units(given: str) -> dict[Kind, Unit | None]:
 
 
 def calibrated(sheet: Sheet, told: Recording) -> Sheet:
-    """The sheet with pixels turned into lengths, and with the units that the user gave."""
-    columns = {name: _with_unit(sheet, name, told) for name in sheet.columns}
+    """The sheet in SI. Its columns keep the units for results: their own, or the user's."""
+    columns = {name: _with_unit(sheet, name, told) for name in sheet.columns if name in KINDS}
     interval = told.pulse_interval or sheet.pulse_interval
     needs = [
         ("in_pixels", told.scale, told.scale, "the camera's scale", "scale", "0.05 mm/px"),
@@ -143,12 +180,25 @@ def calibrated(sheet: Sheet, told: Recording) -> Sheet:
             f"Give {', and '.join(remedy for _, remedy in asked)}."
             + (_IF_NOT_PIXELS if column.assumed else "")
         )
+
+    def factor(column: Column) -> float:
+        length = (told.scale or sheet.pixel or math.nan) if column.in_pixels else 1
+        time = (interval or math.nan) if column.per_pulse else 1
+        return column.unit.factor * length / time if column.unit else 1
+
+    for name in sheet.columns.keys() & QUALIFIERS:
+        own, (kind, field) = sheet.columns[name], QUALIFIERS[name]
+        inherited = factor(columns[field]) if field in columns else math.nan
+        if kind == "pressure" and told.units.get(kind, True) is None:
+            inherited *= told.density or 1
+        power = 2 if kind == "kinematic stress" else 1
+        sheet.numbers[name] *= factor(own) if own.unit else inherited**power
     for name, column in columns.items():
-        if column.unit and (column.in_pixels or column.per_pulse):
-            length = (column.in_pixels and told.scale) or 1
-            time = (column.per_pulse and interval) or 1
-            sheet.numbers[name] *= column.unit.factor * length / time
-            columns[name] = Column(column.index, column.label, _si(KINDS[name]))
+        if column.unit:
+            sheet.numbers[name] *= factor(column)
+            sheet.numbers[name][np.isinf(sheet.numbers[name])] = np.nan
+        if column.in_pixels or column.per_pulse:
+            columns[name] = replace(column, unit=_si(KINDS[name]), in_pixels=False, per_pulse=False)
     return replace(sheet, columns=columns)
 
 

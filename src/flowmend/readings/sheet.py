@@ -27,6 +27,8 @@ class Sheet:
     pulse_interval: float | None = None  # in seconds, if the file states it
     time: float | None = None  # of the whole sheet, if the file states it
     epoch: str = ""  # the date from which t counts, if the file states it
+    sensors: tuple[str, ...] = ()  # the label of each number in the column sensor, unless itself
+    pixel: float | None = None  # its length in metres, if the file states it
 
     def reject(self, rows: np.ndarray) -> None:
         for name in self.numbers.keys() & VALUES:

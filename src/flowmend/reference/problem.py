@@ -66,6 +66,8 @@ class Problem:
             raise InputError(f"{case.name}: a simulation needs a [domain]. Add a box or a polygon.")
         if case.viscosity is None:
             raise InputError(f"{case.name}: a simulation needs fluid.viscosity. Give its value.")
+        if case.domain.depth or case.axisymmetric or case.turbulence in ("measured", "eddy"):
+            raise InputError(f"{case.name}: the solver is for plane laminar flow. Remove the rest.")
         self.domain, self.boundaries = case.domain, case.boundaries(case.domain)
         self.density = case.density or 1.0
         with self._named():

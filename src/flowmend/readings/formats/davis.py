@@ -36,7 +36,16 @@ def read(path: Path, file: TextIO, head: list[str]) -> list[Sheet]:
             f"{path}: its first columns are not a grid of x and y, as DaVis writes them. "
             f"Replace line {line} by a header that names the columns and their units."
         )
-    return [masked(sheet)]
+    return [replace(masked(sheet), pixel=_pixel(sheet, head[line - 1]))]
+
+
+def _pixel(sheet: Sheet, header: str) -> float | None:
+    """The header's first number is the grid's spacing in pixels, which is not the window's size."""
+    stated, column = re.search(r"vector\W+([1-9]\d{0,3})\b", header, re.I), sheet.columns["x"]
+    steps = np.diff(np.unique(sheet.numbers["x"]))
+    if not (stated and column.unit and len(steps)) or column.in_pixels:
+        return None
+    return float(np.median(steps)) * column.unit.factor / int(stated[1])
 
 
 def masked(sheet: Sheet) -> Sheet:

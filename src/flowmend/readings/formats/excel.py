@@ -7,7 +7,7 @@ from pathlib import Path
 
 from python_calamine import CalamineWorkbook
 
-from flowmend.readings.columns import split_label
+from flowmend.readings.columns import names_of
 from flowmend.readings.delimited import HEAD_LINES
 from flowmend.readings.formats import read_text
 from flowmend.readings.formats.binary import check_packed_size, opened_as
@@ -41,6 +41,6 @@ def read(path: Path) -> list[Sheet]:
 
 def _has_header(rows: list[list]) -> bool:
     return any(
-        {"x", "y"} <= {split_label(cell.lstrip("#%"))[0] for cell in row if isinstance(cell, str)}
+        {"x", "y"} <= set(names_of([cell.lstrip("#%") for cell in row if isinstance(cell, str)]))
         for row in rows[:HEAD_LINES]
     )

@@ -14,4 +14,8 @@ def completed(sheet: Sheet, header: str) -> Sheet:
     sheet.reject(np.logical_or.reduce([abs(values) > _NO_VECTOR for values in sheet.velocities()]))
     stated = re.search(r'MicrosecondsPerDeltaT\W+(\d+\.?\d*)"', header, re.I)
     interval = float(stated[1]) * 1e-6 if stated else None
-    return replace(sheet, format="TSI Insight", is_frame=True, pulse_interval=interval, time=None)
+    scaled = re.search(r'MicrometersPerPixelX\W+(\d+\.?\d*)"', header, re.I)
+    pixel = float(scaled[1]) * 1e-6 if scaled else None
+    return replace(
+        sheet, format="TSI Insight", is_frame=True, pulse_interval=interval, time=None, pixel=pixel
+    )

@@ -9,6 +9,7 @@ import numpy as np
 from flowmend.errors import InputError
 from flowmend.readings.columns import KINDS, Column, find_columns
 from flowmend.readings.delimited import read_columns
+from flowmend.readings.extras import EXTRAS
 from flowmend.readings.layout import Layout, find_layout, first_row
 from flowmend.readings.sheet import Sheet
 
@@ -48,7 +49,7 @@ def read_bare(path: Path, file: TextIO, head: list[str]) -> list[Sheet]:
 def _read(
     path: Path, file: TextIO, layout: Layout, extras: list[int]
 ) -> tuple[Sheet, list[np.ndarray]]:
-    columns = find_columns(layout.labels, KINDS, f"{path}, line {layout.header_line}")
+    columns = find_columns(layout.labels, (*KINDS, *EXTRAS), f"{path}, line {layout.header_line}")
     more = {str(index): Column(index, layout.labels[index], None) for index in extras}
     sheet = read_columns(path, file, layout, columns | more)
     return replace(sheet, columns=columns), [np.nan_to_num(sheet.numbers.pop(k)) for k in more]
