@@ -31,7 +31,7 @@ def sign_of(rows: np.ndarray, values: np.ndarray, count: int) -> Sign:
         return Sign.NONE  # it is read less often than the others
     if np.count_nonzero(gaps) >= 4 and 2 * len(moves) >= len(steps):
         # Either its steps keep clear of zero, as with a dead band, or it falls silent at rest.
-        faint = np.count_nonzero(moves < 2 * moves.min())
+        faint = int((moves < 2 * moves.min()).sum())
         resting = int(np.unique(before[gaps], return_counts=True)[1].max())
         if faint >= max(_FAINT_STEPS, 20 * again) or resting >= max(3, 0.4 * int(gaps.sum())):
             return Sign.PROOF
