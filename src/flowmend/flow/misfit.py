@@ -1,6 +1,6 @@
 """How far the network is from one column of readings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,8 @@ from flowmend.flow.observations import Column
 from flowmend.flow.unknowns import Unknowns
 from flowmend.solve.device import Device
 from flowmend.solve.gauss_newton import Squares
+
+_LEAST_NOISE = 1e-5  # of the speed
 
 
 class Moments:
@@ -98,3 +100,16 @@ class Misfit:
                     features * gram[:, k, j] @ features.T
                 )
         return [matrix] if unknowns.whole else [*[matrix] * unknowns.modes, np.zeros((1, 1))]
+
+
+def noise_of(
+    misfits: Mapping[str, Misfit], weights: np.ndarray, freedom: np.ndarray, earlier: np.ndarray
+) -> np.ndarray:
+    """Each column's variance: its squared residuals over the degrees of freedom left."""
+    errors = np.array([m.errors(weights) @ m.used for m in misfits.values()])
+    counts = np.array([m.moments.samples @ m.used for m in misfits.values()])
+    spare = np.maximum(counts - freedom, 0)
+    # A column with few readings borrows from the others.
+    pooled = (errors.sum() + 0.01 * earlier.mean()) / (spare.sum() + 0.01)
+    borrowed = np.minimum(1, 10 / (1 + spare))
+    return np.maximum((errors + borrowed * pooled) / (spare + borrowed), _LEAST_NOISE**2)

@@ -1,12 +1,12 @@
 """Readings gathered by place and time, so that a fit's cost does not grow with their number."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from flowmend.flow.layer import FIELDS
+from flowmend.flow.layer import FIELDS, Layer
 from flowmend.flow.scales import Scales
 
 # Past these counts, neighbours are merged into their mean.
@@ -68,6 +68,10 @@ class Observations:
     def velocity_counts(self, axis: int) -> np.ndarray:
         """How many values of velocity each time (axis 0) or each place (axis 1) has."""
         return np.sum([column.counts.sum(axis=axis) for column in self.velocities.values()], axis=0)
+
+    def responses(self, layer: Layer, fields: Iterable[str]) -> dict[str, np.ndarray]:
+        """What each unit adds to a reading at each place, as (units, places)."""
+        return layer.responses(self.places, fields)
 
     def at_times(self, keep: np.ndarray) -> "Observations":
         columns = {name: column.at_times(keep) for name, column in self.columns.items()}

@@ -8,6 +8,7 @@ from flowmend.case import Boundary, Case, Domain
 from flowmend.errors import InputError
 from flowmend.flow.coverage import covered
 from flowmend.flow.scales import GAUGES, Scales
+from flowmend.flow.sentinels import tamed, wild, without_sentinels
 from flowmend.readings import Readings
 from flowmend.units import Unit
 
@@ -27,6 +28,8 @@ class Problem:
     domain: Domain
     boundaries: tuple[Boundary, ...]
     scales: Scales
+    kept: np.ndarray  # which rows of the readings `columns` holds
+    wild: np.ndarray  # the rows of `columns` that are too fast to count towards the scales
 
     @classmethod
     def pose(cls, case: Case, readings: Readings) -> "Problem":
@@ -38,6 +41,7 @@ class Problem:
             _check_overlap(keep := keep & domain.contains(xy), xy, case, readings)
         if not keep.all():
             columns = {name: values[keep] for name, values in columns.items()}
+        columns = without_sentinels(columns, case.density or 1.0)
         if not any(np.isfinite(columns[name]).any() for name in "uv" if name in columns):
             raise InputError(f"{readings.name}: has no u or v in the fluid. A fit needs velocity.")
         if "t" in columns and not np.ptp(columns["t"]):
@@ -49,13 +53,14 @@ class Problem:
                 f"{case.name}: a pressure is given in units, which needs the fluid's density. "
                 'Add --density "998 kg/m^3", or density under [fluid].'
             )
-        scales = Scales.of(columns, domain, boundaries, case.density or 1.0)
+        fast = wild(columns)
+        scales = Scales.of(tamed(columns, fast), domain, boundaries, case.density or 1.0)
         if np.any(np.abs(scales.value("p", columns.get("p", np.array(np.nan)))) > _STEEPEST):
             raise InputError(
                 f"{readings.name}: column p varies by over {_STEEPEST:g} times density × speed², "
                 "which no flow can balance. Check the units of p, u and v, and the density."
             )
-        return cls(case, readings, columns, domain, boundaries, scales)
+        return cls(case, readings, columns, domain, boundaries, scales, keep, fast)
 
     @property
     def units(self) -> dict[str, Unit]:
@@ -78,7 +83,7 @@ class Problem:
 def _plane_columns(readings: Readings) -> dict[str, np.ndarray]:
     columns = {name: values for name, values in readings.columns.items() if name in "xytuvp"}
     for name, values in columns.items():
-        if np.nanmax(np.abs(values)) > _LARGEST:
+        if name in "xyzt" and np.nanmax(np.abs(values)) > _LARGEST:
             raise InputError(
                 f"{readings.name}: column {name} holds {np.nanmax(np.abs(values)):g}, which is no "
                 "reading. Empty the cells that mark missing values."

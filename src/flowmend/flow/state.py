@@ -1,5 +1,6 @@
 """A fit under way: the network as it stands, and the moves that improve it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +9,7 @@ import numpy as np
 from flowmend.flow.edges import Edges
 from flowmend.flow.lattice import Lattice
 from flowmend.flow.layer import Layer
-from flowmend.flow.misfit import Misfit, Moments
+from flowmend.flow.misfit import Misfit, Moments, noise_of
 from flowmend.flow.observations import Observations
 from flowmend.flow.physics import Physics
 from flowmend.flow.prior import Prior
@@ -21,13 +22,12 @@ from flowmend.solve.gauss_newton import Step, Strain
 
 _WIDTH = 1.2  # of a Gaussian, in cells
 _LONGEST_STEP = 0.5  # of the speed
-_LEAST_NOISE = 1e-5  # of the speed
 _FIRST_VISCOSITY = 0.02
 
 
-@dataclass(frozen=True)
+@dataclass
 class Setting:
-    """What stays the same through a fit."""
+    """What the states of one fit share."""
 
     observations: Observations
     edges: Edges
@@ -36,6 +36,7 @@ class Setting:
     viscosity: float | None
     used: np.ndarray  # the places that are not held out
     device: Device
+    review: Callable[["State"], bool]  # which may `reweigh` a state, and says if that matters
 
     @cached_property
     def moments(self) -> dict[str, Moments]:
@@ -109,11 +110,20 @@ class State:
         self.used = np.ones_like(self.used)
         self._read()
 
+    def reweigh(self, observations: Observations) -> None:
+        """Go on with the same places and times, but other weights on their readings."""
+        self.setting.observations = observations
+        del self.setting.moments
+        self._read()
+
     def smooth(self, revisions: int) -> None:
         """Fit the readings without the equations."""
-        self._solve(revisions)
-        self.weights = self.weights + self.unknowns.weights_of(self.step.step)
-        self._alone = self._errors(self.weights), self.variances, self.freedom
+        while True:
+            self._solve(revisions)
+            self.weights = self.weights + self.unknowns.weights_of(self.step.step)
+            if not self.setting.review(self):
+                break
+        self._alone = self.weights, self.variances, self.freedom
 
     def improve(self, revisions: int) -> float:
         """Take one Gauss–Newton step with the equations. Returns its size, as a speed."""
@@ -153,7 +163,9 @@ class State:
 
         True equations take away parameters that fitted noise, and add no more than their number.
         """
-        errors, variances, freedom = self._alone
+        weights, variances, freedom = self._alone
+        newer = len(self.layer) - weights.shape[-1]
+        errors = self._errors(np.pad(weights, [(0, 0), (0, 0), (0, newer)]))
         return Strain(((self._errors(self.weights) - errors) / variances).sum(), 2 * freedom.sum())
 
     def _solve(self, revisions: int) -> None:
@@ -180,7 +192,7 @@ class State:
             layer.heads, len(self.setting.timeline), len(layer), "p" not in moments
         )
         vars(self).pop("terms", None)
-        self._responses = layer.responses(self.setting.observations.places, moments)
+        self._responses = self.setting.observations.responses(layer, moments)
         self._read()
 
     def _read(self) -> None:
@@ -194,11 +206,4 @@ class State:
         return np.array([misfit.errors(weights) @ self.used for misfit in self.misfits.values()])
 
     def _estimate_noise(self, weights: np.ndarray) -> None:
-        misfits, errors = self.misfits.values(), self._errors(weights)
-        counts = np.array([misfit.moments.samples @ self.used for misfit in misfits])
-        spare = np.maximum(counts - self.freedom, 0)
-        # A column with few readings borrows from the others.
-        pooled = (errors.sum() + 0.01 * self.variances.mean()) / (spare.sum() + 0.01)
-        borrowed = np.minimum(1, 10 / (1 + spare))
-        variances = (errors + borrowed * pooled) / (spare + borrowed)
-        self.variances = np.maximum(variances, _LEAST_NOISE**2)
+        self.variances = noise_of(self.misfits, weights, self.freedom, self.variances)

@@ -64,7 +64,14 @@ def train(
         modes = learn_modes(observations, layer, effort.modes, effort.tolerance)
     used = _all_but_some(observations, random)
     setting = Setting(
-        observations, edges, modes.timeline, modes.amplitudes, viscosity, used, device
+        observations,
+        edges,
+        modes.timeline,
+        modes.amplitudes,
+        viscosity,
+        used,
+        device,
+        lambda _: False,
     )
 
     progress(0.05, "Fitting the readings")
