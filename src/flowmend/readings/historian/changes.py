@@ -23,7 +23,7 @@ def sign_of(rows: np.ndarray, values: np.ndarray, count: int) -> Sign:
     before, after, spans = values[:-1][pairs], values[1:][pairs], np.diff(rows)[pairs]
     steps, empty = np.abs(after - before), count - 1 - np.count_nonzero(np.diff(rows))
     # A historian may also log a value again after a long time, or just before it changes.
-    again = np.count_nonzero((steps == 0) & (spans <= 1))
+    again = int(((steps == 0) & (spans <= 1)).sum())
     if again > min(0.05 * empty, 0.1 * len(values)):
         return Sign.AGAINST
     moves, gaps = steps[steps > 0], spans > 1
