@@ -79,3 +79,14 @@ def test_points_of_a_3d_flow():
     assert list(read_points([[1, 2, 3]], depth=True).columns) == ["x", "y", "z"]
     with pytest.raises(InputError, match="no column z"):
         read_points({"x": [1], "y": [1]}, depth=True)
+
+
+def test_the_fda_nozzle_is_five_sensors_in_one_convention(flow_data):
+    readings = read_readings(flow_data / "fda_nozzle" / "*.txt", axisymmetric=True)
+    assert readings.sensors == ("243", "297", "468", "763", "999")
+    x, y, v, sensor = (readings.columns[name] for name in ("x", "y", "v", "sensor"))
+    assert np.bincount(sensor.astype(int)).tolist() == [634, 1104, 417, 632, 1100]
+    assert "p" not in readings.columns
+    for number in range(5):  # in the cone, both halves flow towards the axis
+        cone = (sensor == number) & (x == -0.048)
+        assert np.nanmean(v[cone & (y > 0)]) < 0 < np.nanmean(v[cone & (y < 0)])

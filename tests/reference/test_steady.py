@@ -131,3 +131,20 @@ def test_a_solve_that_diverges_says_what_to_do():
     problem.equations = Equations(skfem.MeshTri().refined(2), problem.boundaries, 1e-7)
     with pytest.raises(RunError, match=r"cavity: the steady solve diverged.*refine"):
         problem.steady()
+
+
+@pytest.mark.parametrize("inlet", [{"flow_rate": np.pi / 2}, {"pressure": 0.8}])
+def test_a_round_pipe_has_hagen_and_poiseuilles_flow(inlet):
+    pipe = channel({"left": inlet, "right": "outflow", "top": "wall"}, density=2)
+    flow = solved(pipe | {"axisymmetric": True})
+    exact = np.column_stack([1 - flow.y**2, 0 * flow.y, 0.4 * (2 - flow.x)])
+    assert flow[["u", "v", "p"]].to_numpy() == pytest.approx(exact, abs=1e-7)
+
+
+def test_a_sphere_in_a_tube_feels_haberman_and_sayres_drag():
+    stream = {"velocity": [1, 0]}
+    boundary = {"left": stream, "top": stream, "right": "outflow", "sphere": "wall"}
+    tube = channel(boundary, box=[[-15, 15], [0, 5]], holes={"sphere": {"disc": [0, 0, 1]}})
+    problem = Problem(tube | {"axisymmetric": True, "fluid": {"viscosity": 1e3}}, refine=0.5)
+    force = problem.equations.force("sphere", problem.steady())
+    assert force / (6e3 * np.pi) == pytest.approx([1.680, 0], rel=2e-3)

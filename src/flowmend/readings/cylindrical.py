@@ -36,19 +36,28 @@ def renaming(names: list[str | None], letters: list[bool]) -> dict[str | None, s
     return renamed
 
 
-def transverse(x: np.ndarray, y: np.ndarray, v: np.ndarray) -> np.ndarray:
+def transverse(x: np.ndarray, y: np.ndarray, u: np.ndarray, v: np.ndarray) -> np.ndarray:
     """A "radial" velocity across a whole diameter, as the component along y.
 
     Some laboratories write that component, which changes sign across the axis, and others the
-    outward one, which does not. Comparing the two halves shows which.
+    outward one, which does not. Read rightly, the two halves cancel, but for the share of u that
+    a tilted camera adds.
     """
+    outward = np.where(y < 0, -v, v)
     known = np.isfinite(x + y + v)
     below, above = np.flatnonzero(known & (y < 0)), np.flatnonzero(known & (y > 0))
-    if len(below) and len(above):
-        from scipy.spatial import KDTree
+    if not (len(below) and len(above)):
+        return outward
+    from scipy.spatial import KDTree
 
-        places = np.column_stack([x, abs(y)])
-        mirrored = above[KDTree(places[above]).query(places[below])[1]]
-        if v[below] @ v[mirrored] < 0:
-            return v
-    return np.where(y < 0, -v, v)
+    places = np.column_stack([x, abs(y)])
+    mirrored = above[KDTree(places[above]).query(places[below])[1]]
+    axial, station = np.nan_to_num(u[below]), np.unique(x[below], return_inverse=True)[1]
+    station *= len(below) > 5 * (station.max() + 1)  # scattered places share one tilt
+
+    def left_over(candidate: np.ndarray) -> float:
+        both = candidate[below] + candidate[mirrored]
+        tilt = np.bincount(station, both * axial) / (np.bincount(station, axial**2) + 1e-300)
+        return float(np.linalg.norm(both - tilt[station] * axial))
+
+    return min(outward, v, key=left_over)

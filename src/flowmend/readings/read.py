@@ -99,7 +99,8 @@ def _as_cartesian(sheet: Sheet, told: Recording) -> None:
             "Give --axisymmetric, or axisymmetric = true in the case file."
         )
     if "v" in sheet.columns and sheet.columns["v"].cylindrical:
-        sheet.numbers["v"] = transverse(*(sheet.numbers[key] for key in "xyv"))
+        x, y, v = (sheet.numbers[key] for key in "xyv")
+        sheet.numbers["v"] = transverse(x, y, sheet.numbers.get("u", 0 * v), v)
 
 
 def read_points(source: Any, *, depth: bool = False) -> Points:

@@ -39,7 +39,8 @@ class Edge:
         self.normal = self.normals[:, 1]  # at the middle
         own = sp.eye_array(space.count, format="csr")[self.nodes.ravel()]
         self.value = sp.kron(sp.eye_array(len(facets)), shapes) @ own
-        self.test = self.value.T @ sp.diags_array((stretch * weights).ravel())
+        areas = stretch * weights * space.girth(self.points[..., 1])
+        self.test = self.value.T @ sp.diags_array(areas.ravel())
         bulge = ((self.middle - (start + end) / 2) * self.normal).sum(axis=1)
         self.curvature = 8 * bulge / self.length**2
 
@@ -78,6 +79,10 @@ class Conditions:
                 gradient[on] = _values(boundary, edge.points[on])
             elif boundary.kind == "pressure":
                 traction[on] = -_values(boundary, edge.points[on]) / density * edge.normals[on]
+
+        if space.axisymmetric:
+            axis = (np.abs(space.nodes[edge.nodes, 1]) < 1e-6 * space.extent).all(axis=1)
+            given[axis, :, 1], gradient[axis, :, 0] = 0, 0
 
         known = np.isfinite(given).all(axis=1)
         held = kinds["slip"] | ((edge.normal**2 * ~known).sum(axis=1) < 1e-9)
@@ -127,7 +132,7 @@ class Conditions:
         corner = (rank(total(np.einsum("ni,nj->nij", normal, normal))) == 2)[nodes]
         # Elsewhere, take the normal along which the discrete flux is measured: slip cannot leak.
         flux = space.divergence.sum(axis=0).reshape(2, -1).T[nodes[~corner]]
-        normal[~corner] = flux / np.linalg.norm(flux, axis=1, keepdims=True)
+        normal[~corner] = flux / (np.linalg.norm(flux, axis=1, keepdims=True) + 1e-300)
 
         given, slip = given.reshape(-1, 2), np.repeat(slip, 3)
         across = np.einsum("ni,nj->nij", normal, normal)
@@ -164,7 +169,7 @@ class Conditions:
         velocity = space.velocity(self.lift)
         flux = (space.divergence.sum(axis=0).reshape(2, -1) * velocity).sum(axis=0)
         entering, leaving = np.abs(flux[flux < 0].sum()), flux[flux > 0].sum()
-        rounding = 1e-9 * np.abs(velocity).max() * space.extent
+        rounding = 1e-9 * np.abs(velocity).max() * space.areas.sum() / space.extent
         if abs(flux.sum()) > _IMBALANCE * entering + rounding:
             raise InputError(
                 f"the boundaries let in a flow rate of {entering:.4g} and let out {leaving:.4g}. "

@@ -25,12 +25,15 @@ class Equations:
         boundaries: Sequence[Boundary],
         viscosity: float,
         density: float = 1.0,
+        axisymmetric: bool = False,
     ) -> None:
         self.viscosity, self.density = viscosity, density
-        self.space = space = Space(mesh)
+        self.space = space = Space(mesh, axisymmetric)
         self.conditions = Conditions(space, boundaries, viscosity, density)
         coupling = sp.block_array([[None, space.divergence.T], [space.divergence, None]])
-        viscous = space.on_velocity(viscosity * (space.stiffness + self.conditions.bending))
+        viscous = viscosity * space.on_velocity(
+            space.stiffness + self.conditions.bending, space.hoop
+        )
         self.stokes = (viscous - coupling).tocsr()
 
     def residual(self, state: np.ndarray, inertia: float = 1.0) -> np.ndarray:
@@ -94,7 +97,7 @@ class Equations:
         return read
 
     def force(self, name: str, state: np.ndarray, rate: np.ndarray | None = None) -> np.ndarray:
-        """The fluid's force on a body that touches no other boundary, for a unit of depth.
+        """The fluid's force on a body that touches no other boundary: in the plane, per depth.
 
         It is read from the residual, which converges twice as fast as the stress on the wall.
         `rate` is the state's time derivative, if it has one.
@@ -104,4 +107,5 @@ class Equations:
             raise InputError(f"No boundary is named {name!r}. Choose from {', '.join(facets)}.")
         residual = self.residual(state) + (0 if rate is None else self.space.mass @ rate)
         nodes = np.unique(self.conditions.edge.nodes[facets[name]])
-        return -self.density * self.space.velocity(residual)[:, nodes].sum(axis=1)
+        force = -self.density * self.space.velocity(residual)[:, nodes].sum(axis=1)
+        return force * [1, not self.space.axisymmetric]

@@ -66,11 +66,14 @@ class Problem:
             raise InputError(f"{case.name}: a simulation needs a [domain]. Add a box or a polygon.")
         if case.viscosity is None:
             raise InputError(f"{case.name}: a simulation needs fluid.viscosity. Give its value.")
-        if case.domain.depth or case.axisymmetric or case.turbulence in ("measured", "eddy"):
-            raise InputError(f"{case.name}: the solver is for plane laminar flow. Remove the rest.")
-        self.domain, self.boundaries = case.domain, case.boundaries(case.domain)
+        if case.domain.depth:
+            raise InputError(f"{case.name}: the solver has no 3D flow. Remove the range of z.")
+        if case.turbulence in ("measured", "eddy"):
+            raise InputError(f"{case.name}: the solver is for laminar flow. Remove `turbulence`.")
+        self.domain, placed = case.domain, case.boundaries(case.domain)
         self.density = case.density or 1.0
         with self._named():
+            self.boundaries = tuple(b.developed() if b.kind == "flow_rate" else b for b in placed)
             pressed = any(b.kind == "pressure" and any(b.value) for b in self.boundaries)
             if pressed and case.dimensional and case.density is None:
                 raise InputError("a given pressure needs fluid.density. Add it.")
@@ -98,7 +101,9 @@ class Problem:
             else:
                 size = triangle_size(self.domain, self.boundaries, scales, refine)
                 mesh = gmsh_mesh(self.domain, self.boundaries, size)
-            return Equations(mesh, self.boundaries, scales.viscosity, self.density)
+            return Equations(
+                mesh, self.boundaries, scales.viscosity, self.density, self.case.axisymmetric
+            )
 
     def steady(self, tell: Tell = quiet) -> np.ndarray:
         """The steady state, whether or not it is stable."""

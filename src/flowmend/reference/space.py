@@ -17,10 +17,11 @@ class Space:
 
     `value`, `dx` and `dy` take a velocity component to the quadrature points, and `test`
     integrates values there against each shape function. Every form is a product of these.
+    In axisymmetric flow y is the radius, and integrals go all the way round the axis.
     """
 
-    def __init__(self, mesh: skfem.MeshTri) -> None:
-        self.mesh = mesh
+    def __init__(self, mesh: skfem.MeshTri, axisymmetric: bool = False) -> None:
+        self.mesh, self.axisymmetric = mesh, axisymmetric
         self.velocity_basis = velocity = skfem.Basis(mesh, skfem.ElementTriP2(), intorder=5)
         self.pressure_basis = pressure = velocity.with_element(skfem.ElementTriP1())
         self.nodes: np.ndarray = velocity.doflocs.T
@@ -31,13 +32,23 @@ class Space:
         self.value = _tabulate(velocity, np.asarray)
         self.dx = _tabulate(velocity, lambda shape: shape.grad[0])
         self.dy = _tabulate(velocity, lambda shape: shape.grad[1])
-        weights = sp.diags_array(velocity.dx.ravel())
+        y = self.value @ self.nodes[:, 1]
+        weights = sp.diags_array(velocity.dx.ravel() * self.girth(y))
+        # A ring that moves outwards is stretched at the rate v / y.
+        stretch = (
+            sp.diags_array(1 / y) @ self.value if axisymmetric else sp.csr_array(self.dy.shape)
+        )
         self.test = (self.value.T @ weights).tocsr()
         self.stiffness = self.dx.T @ weights @ self.dx + self.dy.T @ weights @ self.dy
+        self.hoop = stretch.T @ weights @ stretch  # what v's stiffness has beyond u's
         test_pressure = _tabulate(pressure, np.asarray).T @ weights
-        self.divergence = (test_pressure @ sp.hstack([self.dx, self.dy])).tocsr()
+        self.divergence = (test_pressure @ sp.hstack([self.dx, self.dy + stretch])).tocsr()
         self.areas: np.ndarray = test_pressure.sum(axis=1)
         self.mass = self.on_velocity(self.test @ self.value)
+
+    def girth(self, y: np.ndarray) -> np.ndarray | float:
+        """What a length or an area in the plane is multiplied by."""
+        return 2 * np.pi * y if self.axisymmetric else 1.0
 
     def velocity(self, state: np.ndarray) -> np.ndarray:
         """A (2, nodes) view of the state."""
@@ -46,10 +57,10 @@ class Space:
     def pressure(self, state: np.ndarray) -> np.ndarray:
         return state[2 * self.count :]
 
-    def on_velocity(self, block: sp.sparray) -> sp.csr_array:
-        """The operator on states that applies `block` to u and to v."""
+    def on_velocity(self, block: sp.sparray, more: Any = 0) -> sp.csr_array:
+        """The operator on states that applies `block` to u, and `block + more` to v."""
         nothing = sp.csr_array((len(self.areas),) * 2)
-        return sp.block_diag([block, block, nothing], format="csr")
+        return sp.block_diag([block, block + more, nothing], format="csr")
 
     def convection(self, state: np.ndarray) -> np.ndarray:
         """The weak form of (u · ∇)u."""

@@ -20,6 +20,7 @@ _SIGNS = (
     ("tecplot", "variables", r'(^\W*|\btitle\s*=.*)variables\s*=(.*\bx|\s*$|\s*")'),
     ("davis", "davis", r"^\W*davis\W+\d.*vector"),
     ("comsol", "comsol", r"^\W*version\W+comsol"),
+    ("fda", "dataset-", r"^\W*dataset-(code|description|reynolds)\s"),
     ("probes", "probe", r"^#\s*probe\s+\d+\s*\("),
     ("openfoam", "_data", r"^#.*\b(face|point)_data\b"),
     ("openfoam", "_0", r"^\W*x\W+y\W+z\W.*\bu\w*_0\b"),
