@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from flowmend.jobs.guard import guard
     from flowmend.jobs.inspect import inspect
     from flowmend.jobs.predict import predict
+    from flowmend.jobs.serve import serve
     from flowmend.jobs.simulate import simulate
     from flowmend.jobs.study import study
 
@@ -27,6 +28,7 @@ _HOMES = {
     "inspect": "jobs.inspect",
     "load": "flow.modelfile",
     "predict": "jobs.predict",
+    "serve": "jobs.serve",
     "simulate": "jobs.simulate",
     "study": "jobs.study",
 }
@@ -43,6 +45,7 @@ __all__ = [
     "inspect",
     "load",
     "predict",
+    "serve",
     "simulate",
     "study",
 ]

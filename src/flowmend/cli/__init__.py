@@ -10,6 +10,7 @@ from flowmend.cli.fit import fit
 from flowmend.cli.guard import guard
 from flowmend.cli.inspect import inspect
 from flowmend.cli.predict import predict
+from flowmend.cli.serve import serve
 from flowmend.cli.simulate import simulate
 from flowmend.cli.study import study
 from flowmend.errors import FlowmendError
@@ -21,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, fit, guard, inspect, predict, simulate, study):
+for command in (demo, fit, guard, inspect, predict, serve, simulate, study):
     app.command()(command)
 
 

@@ -52,10 +52,10 @@ def build_guard(config: PathLike | Mapping[str, Any]) -> Guard:
     return build_site(config).guard
 
 
-def build_site(source: PathLike | Mapping[str, Any]) -> Site:
-    config = load_config(source)
+def build_site(source: Config | PathLike | Mapping[str, Any]) -> Site:
+    config = source if isinstance(source, Config) else load_config(source)
     table = config.table
-    flows, runs = _flows(config)
+    flows, runs = flows_of(config)
     places = _places(config, flows[0])
     wide = _wide(config, config.located(table.plant.history))
     units = {tag: unit for tag, unit in _units(config, wide).items() if unit}
@@ -88,7 +88,7 @@ def _calibrated(config: Config, prior: Prior, history: Record, kinds: list[str])
     return Guard.of(tuple(table.sensors), inputs, plant, habits, history, belief, rate)
 
 
-def _flows(config: Config) -> tuple[tuple[Flow, ...], tuple[dict[str, float], ...]]:
+def flows_of(config: Config) -> tuple[tuple[Flow, ...], tuple[dict[str, float], ...]]:
     model = config.located(config.table.plant.model)
     model = load(model) if isinstance(model, Path) else model
     if isinstance(model, Family):

@@ -34,7 +34,7 @@ def prior_of(
 ) -> Prior:
     """`factors` turn each tag into SI. `runs` has a family's inputs, and `names` the guard's."""
     table = np.pad(survey.table, ((0, 0), (0, TERMS - POWERS), (0, 0))) / factors[:, None, None]
-    variances = _variances(survey, is_tap).reshape(len(table), -1) / factors[:, None] ** 2
+    variances = table_variances(survey, is_tap).reshape(len(table), -1) / factors[:, None] ** 2
     cyclic = np.isfinite(survey.pitches)
     pitches = trend(survey.speeds[cyclic], survey.pitches[cyclic]) if cyclic.any() else [1.0]
     commands, response, doubt = _response(survey, history, runs, names)
@@ -42,7 +42,7 @@ def prior_of(
         survey.rhythm,
         table.reshape(len(table), -1),
         variances[:, :, None] * np.eye(variances.shape[1]),
-        _upheaval(survey, is_tap) / factors**2,
+        upheaval_of(survey, is_tap) / factors**2,
         is_tap * survey.units / factors,
         survey.passage,
         pitches[2] if len(pitches) > 2 else 0.0,
@@ -76,7 +76,7 @@ def prior_of(
     return Prior(plant, variances, Belief(mean, covariance), noise + least, least)
 
 
-def _upheaval(survey: Survey, is_tap: np.ndarray) -> np.ndarray:
+def upheaval_of(survey: Survey, is_tap: np.ndarray) -> np.ndarray:
     """The variance, in SI, of what a change of one in the speed does besides scaling the flow.
 
     It shifts the pattern, which tells most where the flow is steep.
@@ -84,7 +84,7 @@ def _upheaval(survey: Survey, is_tap: np.ndarray) -> np.ndarray:
     return survey.steepness**2 + (np.where(is_tap, 0.15, 0.06) * survey.units) ** 2
 
 
-def _variances(survey: Survey, is_tap: np.ndarray) -> np.ndarray:
+def table_variances(survey: Survey, is_tap: np.ndarray) -> np.ndarray:
     """How far each entry of the table may be out, as (sensors, terms, shapes) in SI."""
     swings, units = survey.table[:, 0, 1:] ** 2, survey.units**2
     power = 0.5 if isinstance(survey.rhythm, Cycle) else 1.0  # of each shape
@@ -97,7 +97,7 @@ def _variances(survey: Survey, is_tap: np.ndarray) -> np.ndarray:
     if not shares.size:
         fit = survey.errors[:, None]
 
-    pattern = 0.7 * _upheaval(survey, is_tap)[:, None] * np.insert(shares, 0, 1, axis=1) / 2
+    pattern = 0.7 * upheaval_of(survey, is_tap)[:, None] * np.insert(shares, 0, 1, axis=1) / 2
     pattern[:, 0] *= 1 + (not shares.size)
     push = np.zeros_like(pattern)
     push[:, 0] = 4 * units * is_tap

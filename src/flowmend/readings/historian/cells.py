@@ -6,6 +6,7 @@ from unicodedata import normalize
 
 import numpy as np
 import polars as pl
+from fastnumbers import try_float
 
 from flowmend.readings.numbers import NumberReader, is_number
 
@@ -26,6 +27,14 @@ _MARKS = (-9999.0, -99999.0, -999.0, -999.9, -999.99, -32768.0)  # that loggers 
 
 def is_value(cell: str) -> bool:
     return is_number(cell) or cell.strip().lower() in _STATES
+
+
+def value_of(cell: object) -> float | None:
+    """The same as `values_of` for one live reading, with None for no value."""
+    if isinstance(cell, str):
+        cell = _STATES.get(cell.strip().lower(), cell)
+    value = cell if type(cell) is float else try_float(cell, on_fail=BAD, on_type_error=BAD)
+    return value if abs(value) < 1e30 and value not in _MARKS else None
 
 
 def values_of(columns: Sequence[pl.Series], reader: NumberReader) -> np.ndarray:

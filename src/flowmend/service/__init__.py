@@ -1,0 +1,1 @@
+"""The guard, live: its protocols, its store and its dashboard."""

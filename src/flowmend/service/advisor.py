@@ -1,0 +1,81 @@
+"""Questions that take longer than a step. A thread answers them, on a guard of its own."""
+
+import asyncio
+import math
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from flowmend.guarding import Guard, State
+from flowmend.guarding.observability import Audit
+from flowmend.plants.config import Config
+from flowmend.service.engine import Engine
+from flowmend.service.packing import pack, unpack
+
+_FRESH = 3.0  # seconds for which a forecast is used again, at least
+_IDLE = 20  # times what it cost, at least
+
+
+class Advisor:
+    def __init__(self, config: Config, engine: Engine) -> None:
+        self._config, self._engine = config, engine
+        self._packed = pack(engine.post.guard)
+        self._thread = ThreadPoolExecutor(1)
+        self._forecasts: dict[frozenset[str], tuple[float, np.ndarray]] = {}
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
+
+    async def sketch(self) -> dict[str, Any]:
+        return await self._ask(lambda: self._sketch)
+
+    async def value(self, place: Any) -> dict[str, Any]:
+        state = self._engine.progress.state
+        return await self._ask(lambda: self._probe.at(state, place))
+
+    async def horizons(self, also_lost: str | None) -> dict[str, float | None]:
+        """How much longer each stand-in can be trusted, in seconds; None for no end in sight."""
+        engine = self._engine
+        state, measured = engine.progress
+        now = zip(engine.tags, engine.recent[-1].qualities, strict=True) if engine.recent else ()
+        letters = dict(now)
+        lost = frozenset(t for t in engine.tags if letters.get(t, "m") != "m" or t == also_lost)
+        lasts = await self._ask(lambda: self._forecast(state, lost)) if lost else np.inf
+        lasts = np.minimum(lasts, engine.watch.limits - np.nan_to_num(state.time - measured))
+        return {
+            tag: 0.0 if letters.get(tag) == "u" else None if left == math.inf else max(left, 0.0)
+            for tag, left in zip(engine.tags, lasts.tolist(), strict=True)
+            if tag in lost
+        }
+
+    async def _ask(self, question: Callable[[], Any]) -> Any:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, question)
+
+    def _forecast(self, state: State, lost: frozenset[str]) -> np.ndarray:
+        now = time.monotonic()
+        self._forecasts = {k: kept for k, kept in self._forecasts.items() if kept[0] > now}
+        if lost not in self._forecasts:
+            ends = state.time + Audit(replace(self._guard, opening=state)).stand_ins(lost)[1]
+            self._forecasts[lost] = now + max(_FRESH, _IDLE * (time.monotonic() - now)), ends
+        return self._forecasts[lost][1] - state.time
+
+    @cached_property
+    def _guard(self) -> Guard:
+        return unpack(self._packed)
+
+    @cached_property
+    def _probe(self) -> Any:
+        from flowmend.plants.probe import probe_of
+
+        return probe_of(self._config, self._guard)
+
+    @cached_property
+    def _sketch(self) -> dict[str, Any]:
+        from flowmend.plants.sketch import sketch
+
+        return asdict(sketch(self._config))

@@ -1,0 +1,125 @@
+"""Gather messages into the samples that the guard steps on."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from flowmend.service.messages import Message, Stamp
+
+_MOST_OPEN = 200  # samples that wait for a tag
+
+
+@dataclass
+class Frame:
+    start: float  # of its first reading
+    time: float  # of its latest
+    stamp: Stamp
+    values: dict[str, float | None]
+    sensed: bool  # false while it holds only commands that came on their own
+    touched: float  # on the monotonic clock
+
+
+@dataclass
+class Frames:
+    """A sample is whole when each tag has read, has gone on to a later time, or is overdue."""
+
+    tags: frozenset[str]
+    inputs: frozenset[str]
+    steady: frozenset[str]  # those, and the tags that are sent only when they change
+    skew: float  # the readings of one sample lie within this of the first
+    shortest: float  # from one sample to the next
+    open: list[Frame] = field(default_factory=list)
+    last: Frame | None = None
+    regular: set[str] = field(default_factory=set)  # in each of the last two samples
+    heard: dict[str, float] = field(default_factory=dict)  # each name's latest time
+    standing: dict[str, float | None] = field(default_factory=dict)  # values that stay
+    split: bool = False  # whether samples have been seen to come in several messages
+
+    def __post_init__(self) -> None:
+        self.standing = dict.fromkeys(self.steady)
+
+    @property
+    def newest(self) -> Frame | None:
+        return self.open[-1] if self.open else self.last
+
+    def add(self, message: Message, now: float) -> str | None:
+        """Take a message in, or say which of the refusals keeps it out."""
+        time, values, last = message.time, message.values, self.last
+        heard = max((self.heard.get(name, -math.inf) for name in values), default=-math.inf)
+        stays = message.form == "change" or (message.form == "part" and self.steady >= set(values))
+        if time <= heard:
+            return "late"
+        if time - heard < self.shortest and not stays:
+            return "too_frequent"
+        frame = next((frame for frame in self.open if self._belongs(message, frame)), None)
+        if frame is None and last:
+            straggles = self._belongs(message, last)
+            self.split |= straggles
+            if straggles or time <= last.time:
+                if not stays:
+                    return "late"
+                self.standing |= values
+                self.heard |= dict.fromkeys(values, time)
+                return None
+            if time - last.time < self.shortest:
+                return "too_frequent"
+        self.split |= frame is not None or message.form != "row"
+        if frame is None:
+            frame = Frame(time, time, message.stamp, {}, False, now)
+            self.open.append(frame)
+        elif time > frame.time:
+            frame.time, frame.stamp = time, message.stamp
+        self.open.sort(key=lambda frame: frame.time)
+        frame.values |= values
+        frame.sensed |= message.form == "row" or not self.inputs.issuperset(values)
+        frame.touched = now
+        self.heard |= dict.fromkeys(values, time)
+        if stays:
+            self.standing = dict.fromkeys(values) | self.standing
+        return None
+
+    def next(self, before: float) -> tuple[Frame, dict[str, float | None]] | None:
+        """The oldest sample with all its values, if it is whole or was last touched `before`."""
+        while self.open and (self.open[0].touched <= before or self._whole(self.open[0])):
+            frame, last = self.open.pop(0), self.last
+            self.standing |= {k: frame.values[k] for k in self.standing if k in frame.values}
+            if frame.sensed and not (last and frame.time <= last.time):
+                self.regular = frame.values.keys() & (last or frame).values.keys()
+                self.last = frame
+                return frame, self.standing | frame.values
+        return None
+
+    def lose(self, names: Iterable[str]) -> None:
+        """These values stand no longer, since their changes would not be heard of."""
+        for name in names:
+            self.standing.pop(name, None)
+            self.heard.pop(name, None)
+
+    def forget(self) -> None:
+        """Let any time come next."""
+        self.last, self.heard = None, {}
+
+    def saved(self) -> dict[str, Any]:
+        keys = ("open", "last", "regular", "heard", "standing", "split")
+        return {key: getattr(self, key) for key in keys}
+
+    def restore(self, saved: dict[str, Any], now: float) -> None:
+        self.open = [Frame(**frame | {"touched": now}) for frame in saved["open"]]
+        self.last = saved["last"] and Frame(**saved["last"])
+        self.regular, self.heard = set(saved["regular"]) & (self.tags | self.inputs), saved["heard"]
+        self.standing |= {k: x for k, x in saved["standing"].items() if k in self.steady}
+        self.split = saved["split"]
+
+    def _belongs(self, message: Message, frame: Frame) -> bool:
+        gap = abs(message.time - frame.start)
+        near = gap == 0 or (gap < self.skew and bool(message.values and frame.values))
+        return near and frame.values.keys().isdisjoint(message.values)
+
+    def _whole(self, frame: Frame) -> bool:
+        if len(self.open) > _MOST_OPEN or (self.last and not self.split):
+            return True
+        usual = self.regular if self.last else self.tags | self.inputs
+        awaited = usual | self.tags.difference(self.standing) if len(self.open) == 1 else usual
+        missing = awaited - frame.values.keys()
+        return all(self.heard.get(name, -math.inf) > frame.time for name in missing)
