@@ -11,6 +11,7 @@ from flowmend.flow.model import Flow
 from flowmend.flow.observations import Observations
 from flowmend.flow.problem import Problem
 from flowmend.flow.reach import Reach, spells_of
+from flowmend.flow.state import State
 from flowmend.flow.summary import Findings, summarise
 from flowmend.flow.training import EFFORTS, Progress, train
 from flowmend.flow.uncertainty import network_of, sample_places, viscosity_std
@@ -21,15 +22,20 @@ if TYPE_CHECKING:
 
 
 def fit_flow(
-    problem: Problem, device: Device, progress: Progress, recipe: "Recipe | None" = None
+    problem: Problem,
+    device: Device,
+    progress: Progress,
+    recipe: "Recipe | None" = None,
+    states: list[State] | None = None,
 ) -> Flow:
+    """The fit's last state is added to `states`, for those who want more than the flow."""
     try:
         if recipe:
             from flowmend.flow.recipes.fitting import fit_recipe
 
             return fit_recipe(problem, recipe, device, progress)
         with np.errstate(over="raise", invalid="raise"), device.working_on(0):
-            return _fit(problem, device, progress)
+            return _fit(problem, device, progress, [] if states is None else states)
     except (ArithmeticError, np.linalg.LinAlgError) as error:
         raise RunError(
             f"{problem.readings.name}: the fit diverged ({error}), and nothing was saved. Check "
@@ -37,7 +43,7 @@ def fit_flow(
         ) from error
 
 
-def _fit(problem: Problem, device: Device, progress: Progress) -> Flow:
+def _fit(problem: Problem, device: Device, progress: Progress, states: list[State]) -> Flow:
     case, scales = problem.case, problem.scales
     random = np.random.default_rng(case.seed)
     observations = Observations.gather(problem.columns, scales)
@@ -51,6 +57,7 @@ def _fit(problem: Problem, device: Device, progress: Progress) -> Flow:
 
     progress(0.95, "Working out the error bars")
     state, times = trained.state, observations.times
+    states.append(state)
     findings = Findings(
         viscosity=state.viscosity,
         viscosity_std=viscosity_std(state) if viscosity is None else 0.0,

@@ -69,7 +69,11 @@ def summarise(problem: Problem, found: Findings) -> dict[str, Any]:
         "frames_set_aside": found.frames_set_aside,
         "steady": "t" not in problem.columns,
         "times": len(np.unique(problem.columns.get("t", 0.0))),
-        "boundary": {name: _as_written(side) for name, side in case.sides.items()},
+        "case": {
+            "boundary": {name: _as_written(side) for name, side in case.sides.items()},
+            "axisymmetric": case.axisymmetric,
+            "turbulence": case.turbulence,
+        },
         "network": found.network,
         "effort": case.effort,
         "seed": case.seed,
@@ -82,4 +86,6 @@ def summarise(problem: Problem, found: Findings) -> dict[str, Any]:
 def _as_written(side: SideTable) -> dict[str, Any]:
     """A side's entry as a case file would have it, in SI."""
     entry = side.model_dump(by_alias=True, exclude_defaults=True, warnings=False)
+    if side.flow_rate:
+        entry["flow_rate"] = side.flow_rate[0]
     return json.loads(json.dumps(entry), parse_constant=lambda _: "unknown")
