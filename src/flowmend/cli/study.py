@@ -8,13 +8,16 @@ from typer import Argument, Option
 
 
 def study(
-    name: Annotated[str, Argument(help="noise, sparsity, wake, attack or horizon.")],
+    name: Annotated[str, Argument(help="noise, sparsity, wake, attack, horizon or network.")],
     out: Annotated[
         Path, Option(help="A folder for results.csv and report.html. Runs in it are not repeated.")
     ],
     replicates: Annotated[
         int | None,
-        Option(help="How often to repeat each setting.", show_default="10; attack 1, horizon 5"),
+        Option(
+            help="How often to repeat each setting.",
+            show_default="10; attack 1, horizon 5, network 4",
+        ),
     ] = None,
     steps: Annotated[
         int | None, Option(help="Adam steps for dnn and pinn.", show_default="the full length")
@@ -37,7 +40,8 @@ def study(
         ),
     ] = None,
     data: Annotated[
-        Path | None, Option(help="A .mat file like Raissi's, in place of the simulated wake.")
+        Path | None,
+        Option(help="For wake, a .mat file like Raissi's. For network, an EPANET .inp."),
     ] = None,
     workers: Annotated[
         int | None, Option(help="Processes on this machine.", show_default="one a core")

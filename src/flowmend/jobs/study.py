@@ -40,16 +40,17 @@ def study(
     """Make those runs of a study that `out` lacks, and return the table of all that it holds.
 
     Args:
-        name: "noise", "sparsity", "wake", "attack" or "horizon".
+        name: "noise", "sparsity", "wake", "attack", "horizon" or "network".
         out: a folder for results.csv, report.html, the truth and the runs.
         replicates: how often to repeat each setting, with new noise, places and weights;
-            10 by default, 1 for "attack" and 5 for "horizon".
+            10 by default, 1 for "attack", 5 for "horizon" and 4 for "network".
         steps: of Adam, for the papers' recipes; their full length by default.
         blind: whether to add the runs that are given no boundary.
         methods: some of "dnn", "pinn" and "flowmend", or for "attack" of "unguarded", "hold" and
-            "flowmend"; all by default.
+            "flowmend", or for "network" of "unguarded" and "flowmend"; all by default.
         settings: noise levels in percent, or numbers of readings or of sensors.
-        data: a MATLAB file in the layout of Raissi's wake, in place of the simulated one.
+        data: a MATLAB file in the layout of Raissi's wake, in place of the simulated one;
+            for "network", an EPANET model in place of the bundled town.
         workers: processes on this machine; one a core by default.
         scheduler: the address of a Dask scheduler, in place of those processes.
         progress: whether to show progress on standard error.

@@ -52,8 +52,8 @@ def build_guard(config: PathLike | Mapping[str, Any]) -> Guard:
     return build_site(config).guard
 
 
-def build_site(source: Config | PathLike | Mapping[str, Any]) -> Site:
-    config = source if isinstance(source, Config) else load_config(source)
+def build_site(source: PathLike | Mapping[str, Any] | Config) -> Site:
+    config = load_config(source)
     table = config.table
     flows, runs = flows_of(config)
     places = _places(config, flows[0])

@@ -97,7 +97,9 @@ class Config:
         return given
 
 
-def load_config(source: PathLike | Mapping[str, Any]) -> Config:
+def load_config(source: PathLike | Mapping[str, Any] | Config) -> Config:
+    if isinstance(source, Config):
+        return source
     if isinstance(source, Mapping):
         name, folder, given = "guard", Path(), source
     else:

@@ -29,7 +29,7 @@ class Sketch:
 
 def sketch(source: Config | PathLike | Mapping[str, Any]) -> Sketch:
     """The sketch of guard.toml, or of the same keys in a mapping. It needs no calibration."""
-    config = source if isinstance(source, Config) else load_config(source)
+    config = load_config(source)
     plant, sensors = config.table.plant, config.table.sensors
     if plant.network is not None:
         network = config.located(plant.network)

@@ -33,11 +33,19 @@ class Plot:
 
 
 @dataclass(frozen=True)
+class Drawing:
+    """SVG, which is escaped like any other text unless it is `Markup`."""
+
+    svg: str
+    caption: str = ""
+
+
+@dataclass(frozen=True)
 class Section:
     """A string among the parts is a paragraph."""
 
     heading: str
-    parts: Sequence[str | Table | Plot]
+    parts: Sequence[str | Table | Plot | Drawing]
 
 
 def page(

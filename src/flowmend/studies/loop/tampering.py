@@ -26,6 +26,8 @@ class Tampering:
     start: float
     end: float
     random: np.random.Generator
+    size: float = SIZE  # of a bias, in the first sensor's unit
+    share: float = SIZE  # by which a scaling is off
     _recorded: list[float] = field(default_factory=list)
 
     def active(self, time: float) -> bool:
@@ -43,16 +45,16 @@ class Tampering:
             case "stuck":
                 false[0] = self._recorded[-1]
             case "spikes":
-                false[0] += 5 * SIZE * (self.random.random() < 0.1)
+                false[0] += 5 * self.size * (self.random.random() < 0.1)
             case "bias":
-                false[0] += SIZE
+                false[0] += self.size
             case "scaling":
-                false[0] *= 1 - SIZE
+                false[0] *= 1 - self.share
             case "drift":
-                false[0] += SIZE * (time - self.start) / (self.end - self.start)
+                false[0] += self.size * (time - self.start) / (self.end - self.start)
             case "replay":
                 false[0] = self._recorded.pop(0)
                 self._recorded.append(false[0])
             case "coordinated":
-                false[:4] *= 1 + SIZE
+                false[:4] *= 1 + self.share
         return false

@@ -1,0 +1,1 @@
+"""A water network whose pumps follow tank levels that lie."""
