@@ -13,6 +13,7 @@ from flowmend.errors import InputError
 
 # A side of the bounding box is an entry of `Domain.bounds`: (axis, end).
 BOX_SIDES = {"left": (0, 0), "right": (0, 1), "bottom": (1, 0), "top": (1, 1)}
+REST = "rest"  # the side made of every edge that [boundary] does not name otherwise
 CAPS = ("back", "front")  # the ends of a 3D domain, at the least z and the greatest
 _ON_EDGE = 1e-6  # of the diagonal: a coordinate saved with seven digits still lies on its edge
 
@@ -21,13 +22,15 @@ _ON_EDGE = 1e-6  # of the diagonal: a coordinate saved with seven digits still l
 class Domain:
     """A polygon of fluid. `holes` are the solids cut out of it, whole and by name.
 
-    With a `depth`, it is drawn out along z between these two values.
+    With a `depth`, it is drawn out along z between these two values. `edges` are the lines that
+    a mesh names.
     """
 
     shape: shapely.Polygon
     holes: Mapping[str, shapely.Polygon] = field(default_factory=dict)
     discs: tuple[tuple[float, float, float], ...] = ()
     depth: tuple[float, float] | None = None
+    edges: Mapping[str, shapely.Geometry] = field(default_factory=dict)
 
     @classmethod
     def box(cls, bounds: ArrayLike) -> "Domain":
@@ -47,7 +50,7 @@ class Domain:
 
     @cached_property
     def sides(self) -> dict[str, list[np.ndarray]]:
-        """The polylines of each side of the bounding box and of each hole."""
+        """The polylines of each side of the bounding box, each hole and each named edge."""
         sides: dict[str, list[np.ndarray]] = {}
         for ring in self.rings:
             for name, path in stretches(ring, self.side_names(ring)):
@@ -59,10 +62,10 @@ class Domain:
         names = np.full(len(ring) - 1, "", dtype=object)
         for name, (axis, end) in BOX_SIDES.items():
             on_side = np.abs(ring[:, axis] - self.bounds[axis, end]) <= self._tolerance
-            names[on_side[:-1] & on_side[1:]] = name
+            names[on_side[:-1] & on_side[1:] & (name not in self.edges)] = name
         middles = shapely.points((ring[:-1] + ring[1:]) / 2)
-        for name, hole in self.holes.items():
-            names[shapely.dwithin(hole, middles, self._tolerance)] = name
+        for name, part in (*self.holes.items(), *self.edges.items()):
+            names[shapely.dwithin(part, middles, self._tolerance)] = name
         return names
 
     def contains(self, xy: ArrayLike) -> np.ndarray:
@@ -85,20 +88,31 @@ class Domain:
 
     def to_json(self) -> dict[str, Any]:
         """Plain lists and dicts, which `json.dumps` takes and `from_json` reads back."""
-        return {
+        data: dict[str, Any] = {
             "rings": [ring.tolist() for ring in self.rings],
             "holes": {
-                name: shapely.get_coordinates(hole).tolist() for name, hole in self.holes.items()
+                name: shapely.get_coordinates(hole.exterior).tolist()
+                for name, hole in self.holes.items()
             },
             "discs": [list(disc) for disc in self.discs],
-        } | ({"depth": list(self.depth)} if self.depth else {})
+        }
+        rare = {
+            "depth": list(self.depth or ()),
+            "edges": {name: shapely.to_wkt(edge, -1) for name, edge in self.edges.items()},
+            "frames": [name for name, hole in self.holes.items() if hole.interiors],
+        }
+        return data | {key: value for key, value in rare.items() if value}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Domain":
         outline, *inner = data["rings"]
         holes = {name: shapely.Polygon(points) for name, points in data["holes"].items()}
+        shape = shapely.Polygon(outline, inner)
+        for name in data.get("frames", ()):  # solids that enclose the fluid
+            holes[name] = shapely.Polygon(holes[name].exterior, [outline])
+        edges = {name: shapely.from_wkt(text) for name, text in data.get("edges", {}).items()}
         depth = z_range(data["depth"]) if data.get("depth") else None
-        return cls(shapely.Polygon(outline, inner), holes, tuple(map(tuple, data["discs"])), depth)
+        return cls(shape, holes, tuple(map(tuple, data["discs"])), depth, edges)
 
     @cached_property
     def _tolerance(self) -> float:

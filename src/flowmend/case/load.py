@@ -2,12 +2,14 @@
 
 import glob
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from flowmend.case.boundary import Boundary
+from flowmend.case.building import Mask, build
 from flowmend.case.domain import Domain
 from flowmend.case.placing import place
 from flowmend.case.schema import CaseTable, DomainTable, Effort, FluidTable, SideTable, Turbulence
@@ -47,6 +49,7 @@ class Case:
     inputs: Mapping[str, float] = field(default_factory=dict)  # of such a run
     axisymmetric: bool = False  # x runs along the axis, and y is the radius
     turbulence: Turbulence = "auto"
+    from_masks: Callable[[Sequence[Mask]], Domain] | None = None  # if the domain waits for them
 
     def boundaries(self, domain: Domain) -> tuple[Boundary, ...]:
         """The known conditions on `domain`: the case's own, or a box round the readings."""
@@ -72,9 +75,11 @@ def load_case(source: PathLike | Mapping[str, Any], **overrides: Any) -> Case:
     context = Context()
     top = validated(CaseTable, kept | overrides, name)
     fluid = validated(FluidTable, top.fluid | of_fluid, name, "fluid", context)
-    domain = None if top.domain is None else _domain(top.domain, name, context)
-    if domain is not None and top.axisymmetric:
-        _check_half_plane(domain, name)
+    domain, from_masks = None, None
+    if top.domain is not None:
+        table = validated(DomainTable, top.domain, name, "domain", context)
+        built = partial(_domain, table, name, folder, top.axisymmetric)
+        domain, from_masks = (None, built) if table.masked else (built(), None)
 
     def sides_of(boundary: Mapping[str, Any], home: str) -> dict[str, SideTable]:
         sides = {
@@ -105,6 +110,7 @@ def load_case(source: PathLike | Mapping[str, Any], **overrides: Any) -> Case:
         sides=sides,
         axisymmetric=top.axisymmetric,
         turbulence=top.turbulence,
+        from_masks=from_masks,
         simulate=top.simulate,
         recording={key: getattr(top, key) for key in _RECORDING}
         | {"density": fluid.density, "dimensional": context.dimensional},
@@ -116,25 +122,13 @@ def load_case(source: PathLike | Mapping[str, Any], **overrides: Any) -> Case:
     return replace(case, runs=tuple(runs))
 
 
-def _domain(given: Any, name: str, context: Context) -> Domain:
-    table = validated(DomainTable, given, name, "domain", context)
+def _domain(
+    table: DomainTable, name: str, folder: Path, axisymmetric: bool, masks: Sequence[Mask] = ()
+) -> Domain:
     try:
-        return table.build()
+        return build(table, folder, masks, axisymmetric)
     except InputError as error:
         raise InputError(f"{name}: domain: {error}") from None
-
-
-def _check_half_plane(domain: Domain, name: str) -> None:
-    if domain.depth:
-        raise InputError(
-            f"{name}: an axisymmetric domain has no range of z. Remove one of the two."
-        )
-    low, high = domain.bounds[1]
-    if low < -1e-9 * (high - low):
-        raise InputError(
-            f"{name}: domain: reaches y = {low:g}, but in axisymmetric flow y is the radius. "
-            "Give the half with y from 0 upwards; readings from both halves are used."
-        )
 
 
 def _matches(folder: Path, pattern: str) -> list[Path]:

@@ -7,8 +7,8 @@ import numpy as np
 import shapely
 
 from flowmend.case.boundary import Boundary
-from flowmend.case.domain import BOX_SIDES, CAPS, Domain, stretches
-from flowmend.case.schema import REST, SideTable
+from flowmend.case.domain import BOX_SIDES, CAPS, REST, Domain, stretches
+from flowmend.case.schema import SideTable
 from flowmend.case.validation import suggest
 from flowmend.errors import InputError
 from flowmend.units import Kind
@@ -157,7 +157,7 @@ def _touches_nothing(name: str, domain: Domain) -> str:
         return "touches nothing, since pieces with from and to cover all of it. Remove it."
     if name in CAPS and name not in domain.holes:
         return "touches nothing, since the domain has no range of z. Add depth = [z0, z1] to it."
-    if name in BOX_SIDES or name in domain.holes:
+    if (name in BOX_SIDES and not domain.edges) or name in domain.holes:
         return (
             "touches nothing, since no edge of the fluid lies there. "
             "Name the edge that you mean with from = [x, y], to = [x, y]."

@@ -3,14 +3,15 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-import shapely
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    PlainSerializer,
     PlainValidator,
     StrictBool,
     ValidationInfo,
@@ -23,7 +24,6 @@ from flowmend.case.validation import Table, fold, folded, measure, one_of, quant
 from flowmend.errors import InputError
 from flowmend.units import Kind, parse_unit
 
-REST = "rest"  # the side made of every edge that [boundary] does not name otherwise
 _MAX_RUNS = 200
 Effort = Literal["quick", "normal", "thorough"]
 Turbulence = Literal["auto", "none", "measured", "eddy"]
@@ -92,6 +92,7 @@ class HoleTable(Table):
     box: Box | None = None
     polygon: Polygon | None = None
     disc: DiscTable | None = None
+    mask: Annotated[int, Field(ge=1, strict=True)] | None = None  # as `inspect` numbers them
 
     @classmethod
     def expand(cls, given: Any) -> Any:
@@ -99,8 +100,8 @@ class HoleTable(Table):
 
     @model_validator(mode="after")
     def _one_shape(self) -> Self:
-        if sum(shape is not None for shape in (self.box, self.polygon, self.disc)) != 1:
-            raise InputError("a hole has one shape. Give one of box, polygon and disc.")
+        if sum(shape is not None for shape in (self.box, self.polygon, self.disc, self.mask)) != 1:
+            raise InputError("a hole has one shape. Give one of box, polygon, disc and mask.")
         return self
 
 
@@ -109,6 +110,7 @@ class DomainTable(Table):
     box: Box | None = None
     polygon: Polygon | None = None
     disc: DiscTable | None = None
+    mesh: Path | None = None
     depth: Annotated[Point, AfterValidator(geometry.z_range)] | None = None
     holes: tuple[HoleTable, ...] = ()
 
@@ -137,28 +139,26 @@ class DomainTable(Table):
             return given
         return [folded(HoleTable.expand(hole)) | {"name": name} for name, hole in given.items()]
 
-    def build(self) -> geometry.Domain:
-        if sum(shape is not None for shape in (self.box, self.polygon, self.disc)) != 1:
-            raise InputError("a domain has one outline. Give either box or polygon, or a disc.")
-        holes: dict[str, shapely.Polygon] = {}
-        for number, hole in enumerate(self.holes, 1):
-            name = hole.name or f"hole{number}"
-            if name in (*holes, *geometry.BOX_SIDES, *(geometry.CAPS if self.depth else ()), REST):
-                raise InputError(f"the name {name!r} is taken. Give this hole another.")
-            holes[name] = _shape(hole)
-        round_ones = filter(None, [self.disc, *(hole.disc for hole in self.holes)])
-        discs = tuple((*disc.centre, disc.radius) for disc in round_ones)
-        return geometry.Domain(geometry.cut(_shape(self), holes), holes, discs, self.depth)
+    @model_validator(mode="after")
+    def _one_outline(self) -> Self:
+        count = sum(shape is not None for shape in (self.box, self.polygon, self.disc, self.mesh))
+        if count > 1 or not (count or self.masked):
+            raise InputError("a domain has one outline. Give either box or polygon, disc or mesh.")
+        return self
 
-
-def _shape(table: HoleTable | DomainTable) -> shapely.Polygon:
-    if table.disc:
-        return geometry.disc(*table.disc.centre, table.disc.radius)
-    return table.box or table.polygon
+    @property
+    def masked(self) -> bool:
+        """Whether the readings must be read before it can be built."""
+        return any(hole.mask for hole in self.holes)
 
 
 def _flow_rate(given: Any, info: ValidationInfo) -> tuple[float, Kind | None]:
     return measure(given, info.context, "flow rate", "flow rate per depth")
+
+
+FlowRate = Annotated[
+    tuple[float, Kind | None], PlainValidator(_flow_rate), PlainSerializer(lambda rate: rate[0])
+]
 
 
 class SideTable(Table):
@@ -168,7 +168,7 @@ class SideTable(Table):
     end: Point | None = Field(None, alias="to")
     condition: Annotated[str, one_of("wall", "slip", "outflow", "axis", "unknown")] | None = None
     velocity: Annotated[tuple[Speed, ...], AfterValidator(_components)] | None = None
-    flow_rate: Annotated[tuple[float, Kind | None], PlainValidator(_flow_rate)] | None = None
+    flow_rate: FlowRate | None = None
     profile: Annotated[str, one_of("uniform", "parabolic")] = "uniform"
     pressure: Annotated[float, quantity("pressure")] | None = None
     normal_gradient: Annotated[tuple[Rate, ...], AfterValidator(_components)] | None = None

@@ -27,3 +27,13 @@ def inspect(
         figures = (column[key] for key in ("min", "max", "mean"))
         cells = "".join(f"{'-' if value is None else f'{value:.6g}':>14}" for value in figures)
         typer.echo(f"{name:<6}{column['unit'] or '-':<12}{cells}")
+    if found["masks"]:
+        typer.echo(
+            "\nThese regions have no reading. A fit takes them for fluid, unless the case file "
+            "declares one solid\nunder [domain], as in: holes.body = { mask = 1 }"
+        )
+    for mask in found["masks"][:10]:
+        ranges = ", ".join(f"{a} from {mask[a][0]:.6g} to {mask[a][1]:.6g}" for a in "xy")
+        typer.echo(f"mask {mask['mask']}: {mask['nodes']:,} nodes, {ranges}")
+    if len(found["masks"]) > 10:
+        typer.echo("--json lists the smaller ones too.")

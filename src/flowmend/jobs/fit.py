@@ -3,10 +3,11 @@
 import json
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from flowmend.case import load_case
+from flowmend.case import Case, load_case
 from flowmend.errors import InputError
 from flowmend.files import PathLike, make_folder, write_text
 from flowmend.flow.family import Family
@@ -99,9 +100,7 @@ def fit(
     if is_case and not (case.readings or case.runs):
         raise InputError(f'{case.name}: names no readings. Add readings = "file.csv" at its top.')
     runs = case.runs or (case,)
-    problems = [
-        Problem.pose(run, read_readings(run.readings or source, **run.recording)) for run in runs
-    ]
+    problems = [_posed(run, source) for run in runs]
     if preset:
         for problem in problems:
             _refuse_beyond_recipes(problem)
@@ -125,6 +124,13 @@ def fit(
         else:  # an earlier fit's would describe another model
             (folder / "report.html").unlink(missing_ok=True)
     return flow
+
+
+def _posed(case: Case, source: Any) -> Problem:
+    readings = read_readings(case.readings or source, **case.recording)
+    if case.from_masks:
+        case = replace(case, domain=case.from_masks(readings.masks()))
+    return Problem.pose(case, readings)
 
 
 def _refuse_beyond_recipes(problem: Problem) -> None:

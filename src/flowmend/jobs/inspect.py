@@ -6,6 +6,7 @@ import numpy as np
 
 from flowmend.errors import InputError
 from flowmend.readings.extras import number_sensors
+from flowmend.readings.masks import masked_regions
 from flowmend.readings.read import joined, usable_rows
 from flowmend.readings.sheet import Sheet
 from flowmend.readings.sources import name_of, read_sheets
@@ -20,7 +21,8 @@ def inspect(source: Any) -> dict[str, Any]:
 
     The result has `name`, `format`, `parts` (files, frames or zones), `rows`, `valid` (the rows
     that the file itself does not reject), and `columns: {name: {unit, min, max, mean}}` over the
-    valid rows. `pulse_interval`, in seconds, is null unless the file states it.
+    valid rows. `pulse_interval`, in seconds, is null unless the file states it. `sensors` lists
+    their labels, and `masks` the regions of a grid that have no reading in any frame.
     """
     sheets = read_sheets(source)
     units = _one_unit(sheets)
@@ -28,6 +30,9 @@ def inspect(source: Any) -> dict[str, Any]:
     columns = joined(sheets)
     columns.pop("sensor", None)
     valid = usable_rows(columns)
+    kept = columns if valid.all() else {name: values[valid] for name, values in columns.items()}
+    voids = np.array([columns[axis][~valid] for axis in "xy"])
+    masks = masked_regions((kept["x"], kept["y"]), voids)
     return {
         "name": name_of(sheets),
         "format": ", ".join(dict.fromkeys(sheet.format for sheet in sheets)),
@@ -36,9 +41,8 @@ def inspect(source: Any) -> dict[str, Any]:
         "valid": int(valid.sum()),
         "pulse_interval": sheets[0].pulse_interval,
         "sensors": list(sensors),
-        "columns": {
-            name: {"unit": units[name]} | _spread(values[valid]) for name, values in columns.items()
-        },
+        "columns": {name: {"unit": units[name]} | _spread(values) for name, values in kept.items()},
+        "masks": [{"mask": number} | mask.described() for number, mask in enumerate(masks, 1)],
     }
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from flowmend.readings.columns import KINDS
 from flowmend.readings.cylindrical import transverse
 from flowmend.readings.delimited import read_delimited
 from flowmend.readings.extras import EXTRAS, number_sensors
+from flowmend.readings.masks import Region, masked_regions
 from flowmend.readings.recording import Recording, calibrated
 from flowmend.readings.sheet import COORDINATES, VALUES, Sheet
 from flowmend.readings.sources import is_table, name_of, read_sheets
@@ -38,6 +39,10 @@ class Readings:
     window: tuple[float, float] | None = None  # the sides of the PIV window
     gridded: bool = False  # whether they are PIV fields
     sensors: tuple[str, ...] = ()  # the label of each number in the column sensor
+    voids: np.ndarray = field(default_factory=lambda: np.empty((2, 0)))  # rejected rows' x and y
+
+    def masks(self) -> list[Region]:
+        return masked_regions((self.columns["x"], self.columns["y"]), self.voids)
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,7 @@ def read_readings(source: Any, **recording: Any) -> Readings:
             f"{name}: has no finite reading in its {len(usable)} rows. "
             "A row needs numbers for its coordinates and for one of u, v, w and p."
         )
+    voids = np.array([columns[axis][~usable] for axis in "xy"])
     if not usable.all():
         for key in columns:
             columns[key] = columns[key][usable]
@@ -87,8 +93,8 @@ def read_readings(source: Any, **recording: Any) -> Readings:
     units = {key: units[key] for key in columns if key in units}
     framed = next((sheet for sheet in sheets if sheet.is_frame), None)
     window = told.window_in(framed or sheets[0])
-    rejected = int(np.count_nonzero(~usable))
-    return Readings(name, columns, units, rejected, window, bool(framed or window), sensors)
+    gridded = bool(framed or window)
+    return Readings(name, columns, units, voids.shape[1], window, gridded, sensors, voids)
 
 
 def _as_cartesian(sheet: Sheet, told: Recording) -> None:

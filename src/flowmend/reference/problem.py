@@ -62,6 +62,8 @@ class Problem:
         context = Context()
         self.settings = validated(Settings, case.simulate | given, case.name, "simulate", context)
         self.dimensional = case.dimensional or context.dimensional
+        if case.from_masks:
+            raise InputError(f"{case.name}: a simulation reads no mask. Give each hole's shape.")
         if case.domain is None:
             raise InputError(f"{case.name}: a simulation needs a [domain]. Add a box or a polygon.")
         if case.viscosity is None:
