@@ -1,14 +1,16 @@
 """The edge of the fluid: points along it, its sharp corners, and the stretches left unknown."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import shapely
 
-from flowmend.case import Boundary
+from flowmend.case import Boundary, Domain
+from flowmend.flow.form import Form
 from flowmend.flow.lattice import BASE_LEVEL, Lattice
 from flowmend.flow.scales import Scales
 
@@ -20,21 +22,23 @@ _EDGE_POINTS = 96
 
 @dataclass(frozen=True)
 class Along:
-    """Points on a path, two to a cell."""
+    """Points on the edge of the fluid."""
 
     places: np.ndarray
-    normals: np.ndarray  # (2, points), out of the fluid
+    normals: np.ndarray  # (axes, points), out of the fluid
     cells: np.ndarray  # the lattice's finest at each point
+    areas: np.ndarray  # of the edge, that each stands for
 
 
-def along(path: np.ndarray, lattice: Lattice) -> Along:
-    """Spread points over a path that has the fluid on its left, as densely as the cells."""
+def _along(path: np.ndarray, lattice: Lattice, density: int = 2) -> Along:
+    """Spread points over a path that has the fluid on its left, `density` to a cell."""
     fine = shapely.segmentize(shapely.LineString(path), max(lattice.sizes.min() / 2, 2e-4))
     corners = shapely.get_coordinates(fine)
     steps = np.diff(corners, axis=0)
     inwards = 1e-6 * steps[:, ::-1] * [-1, 1]
     leaves = lattice.leaves(corners[:-1] + steps / 2 + inwards)
-    covered = np.r_[0, np.cumsum(2 * np.hypot(*(steps / lattice.sides[leaves]).T))]
+    covered = np.r_[0, np.cumsum(density * np.hypot(*(steps / lattice.sides[leaves]).T))]
+    lengths = np.r_[0, np.cumsum(np.hypot(*steps.T))]
     count = max(round(covered[-1]), 2)
     wanted = (np.arange(count) + 0.5) * covered[-1] / count
     segment = np.searchsorted(covered, wanted) - 1
@@ -44,6 +48,7 @@ def along(path: np.ndarray, lattice: Lattice) -> Along:
         corners[segment] + share[:, None] * step,
         np.array([step[:, 1], -step[:, 0]]) / np.hypot(*step.T),
         leaves[segment],
+        np.diff(np.interp(np.linspace(0, covered[-1], count + 1), covered, lengths)),
     )
 
 
@@ -51,12 +56,34 @@ class Edges:
     """The rings round the fluid and what is known on them, in dimensionless form."""
 
     def __init__(
-        self, rings: Sequence[np.ndarray], boundaries: Sequence[Boundary], scales: Scales
+        self, domain: Domain, boundaries: Sequence[Boundary], scales: Scales, form: Form
     ) -> None:
-        self.rings = [scales.place(ring) for ring in rings]
-        self.boundaries, self._scales = boundaries, scales
+        self.rings = [scales.place(ring) for ring in domain.rings]
+        self.boundaries, self._scales, self.form = boundaries, scales, form
         self.paths = [scales.place(boundary.path) for boundary in boundaries]
-        self._region = shapely.Polygon(self.rings[0], self.rings[1:])
+        self.region = shapely.Polygon(self.rings[0], self.rings[1:])
+        self._depth = np.ptp(domain.depth or 0) / scales.length
+        self._turned = form.space == "axisymmetric"
+
+    def rims(self, cells: Any) -> list[Along]:
+        """Points all round the fluid. An axis is no edge."""
+        rims = [_along(ring, cells) for ring in self.rings]
+        off = [~self._on_axis(rim.places) for rim in rims]
+        return [
+            Along(rim.places[k], rim.normals[:, k], rim.cells[k], rim.areas[k])
+            for rim, k in zip(rims, off, strict=True)
+        ]
+
+    def along(self, boundary: Boundary, cells: Any, density: int = 2) -> Along:
+        rim = _along(self._scales.place(boundary.path), cells, density)
+        return replace(rim, areas=rim.areas * 2 * np.pi * rim.places[:, 1]) if self._turned else rim
+
+    def flow_rate(self, boundary: Boundary) -> float:
+        """Into the fluid, dimensionless."""
+        scales = self._scales
+        return (
+            boundary.value[0] / scales.speed / scales.length ** (1 + (self.form.space != "plane"))
+        )
 
     def given(self, boundary: Boundary, places: np.ndarray) -> np.ndarray:
         """A condition's dimensionless values at its places, as (components, places)."""
@@ -66,12 +93,22 @@ class Edges:
             values = np.zeros((1, len(places)))
         if boundary.kind in ("pressure", "outflow"):
             return scales.value("p", values)
+        if boundary.kind == "velocity" and not np.any(boundary.value):  # a wall stops w too
+            return np.zeros((len(self.form.components), len(places)))
         return values / scales.speed * (scales.length if boundary.kind == "normal_gradient" else 1)
 
-    def first_lattice(self, aspect: float) -> Lattice:
+    @property
+    def usual_aspect(self) -> Any:
+        """The shape of cell to begin with."""
+        width, height = np.ptp(self.rings[0], axis=0)
+        return float((width / height) ** 0.6)
+
+    def first_lattice(self, aspect: Any) -> Any:
         """Finer where the flow must be sharp: at jumps, at walls that jut out, and round holes."""
-        lattice = Lattice.over(self._region, aspect)
+        lattice = Lattice.over(self.region, aspect, self._turned)
         for corner in self._corners:
+            if self._on_axis(corner.place):
+                continue
             if corner.jumps or (corner.turn < -_SHARP and not np.isnan(corner.velocities).all()):
                 lattice = lattice.focused(corner.place, 2.2, BASE_LEVEL + 2)
         for ring in self.rings[1:]:
@@ -85,17 +122,17 @@ class Edges:
         """The corners at which the velocity jumps, or may. A branch cut must miss the fluid."""
 
         def fits(corner: Corner) -> bool:
-            far = corner.source - self._region.length * _direction(corner.inwards)
-            return not shapely.LineString([corner.source, far]).intersects(self._region)
+            far = corner.source - self.region.length * _direction(corner.inwards)
+            return not shapely.LineString([corner.source, far]).intersects(self.region)
 
         jumps = [c for c in self._corners if c.jumps]
         unknown = [c for c in self._corners if np.isnan(c.velocities).any() and c.turn > _SHARP]
-        return list(filter(fits, jumps + unknown))[:_MOST_CORNERS]
+        return [] if self._turned else list(filter(fits, jumps + unknown))[:_MOST_CORNERS]
 
     @cached_property
     def unknown(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Short steps along the edge where no velocity is given: starts, ends, and which side."""
-        spacing = self._region.length / _EDGE_POINTS
+        spacing = self.region.length / _EDGE_POINTS
         starts, ends, sides = [np.zeros((0, 2))], [np.zeros((0, 2))], [np.zeros(0)]
         known = shapely.MultiLineString(
             [
@@ -112,8 +149,9 @@ class Edges:
                 points = shapely.line_interpolate_point(
                     side, (np.arange(count) + 0.5) / count, normalized=True
                 )
-                free = ~shapely.dwithin(known, points, _NEAR)
-                places, steps = shapely.get_coordinates(points), free[:-1] & free[1:]
+                places = shapely.get_coordinates(points)
+                free = ~(shapely.dwithin(known, points, _NEAR) | self._on_axis(places))
+                steps = free[:-1] & free[1:]
                 starts.append(places[:-1][steps])
                 ends.append(places[1:][steps])
                 sides.append(np.full(steps.sum(), len(sides)))
@@ -136,12 +174,15 @@ class Edges:
                     )
         return found
 
+    def _on_axis(self, places: np.ndarray) -> np.ndarray:
+        return self._turned & (places[..., 1] < _NEAR)
+
     def _velocity(self, place: np.ndarray, side: np.ndarray) -> np.ndarray:
         """What is given at a place, on the edge that leaves it in the direction `side`."""
         beside = shapely.Point(place + 3 * _NEAR * side)
         for path, boundary in zip(self.paths, self.boundaries, strict=True):
             if boundary.kind == "velocity" and shapely.LineString(path).distance(beside) < _NEAR:
-                return self.given(boundary, place[None])[:, 0]
+                return self.given(boundary, place[None])[:2, 0]
         return np.full(2, np.nan)
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from flowmend.errors import InputError
 from flowmend.files import PathLike
 from flowmend.flow.blending import Blending
-from flowmend.flow.layer import FIELDS
 from flowmend.flow.model import Flow
 from flowmend.flow.pooling import pooled, spelled
 from flowmend.readings import read_points
@@ -45,12 +44,12 @@ class Family:
 
     def predict(self, points: Any, *, std: bool = True) -> "pd.DataFrame":
         """As `Flow.predict`, for a table of points that has a column for each input."""
-        given = read_points(points)
+        given = read_points(points, depth=self.flows[0].form.space == "3D")
         inputs = {name: _column(given, name) for name in self.inputs[0]}
         # One run checks the points and lays out the table, whose added columns are then refilled.
         lead = next((flow for flow in self.flows if not flow.steady), self.flows[0])
         table = lead.predict(points, std=std)
-        xy = np.column_stack([given.columns["x"], given.columns["y"]])
+        xy = lead.places_of(given)
         try:
             values = self.at(xy, inputs, given.columns.get("t"), std=std)
         except InputError as error:
@@ -92,16 +91,16 @@ class Family:
         self._refuse_unknowable(inputs)
         weights, doubt = self._blending.weights(inputs)
         runs, result = self._of_runs(xy, std), {}
-        for name in FIELDS:
+        for name in self.flows[0].form.fields:
             result[name] = np.sum(weights * runs[name], axis=0)
         if std:
             # Where the runs happen to agree the flow may still bend between them, so the
             # amplitude over the whole domain is added to that at the place.
             domain = self.flows[0].domain
-            low, high = domain.bounds.T
-            spread = np.random.default_rng(0).uniform(low, high, (1000, 2))
+            low, high = np.vstack([domain.bounds, *filter(None, [domain.depth])]).T
+            spread = np.random.default_rng(0).uniform(low, high, (1000, len(low)))
             overall = self._of_runs(spread[domain.contains(spread)], False)
-            for name in FIELDS:
+            for name in self.flows[0].form.fields:
                 amplitude = self._blending.amplitude(runs[name])
                 amplitude += np.nanmean(self._blending.amplitude(overall[name]))
                 # Fits of one flow err alike, so their errors are not taken to average out.

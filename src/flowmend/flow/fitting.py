@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from flowmend.errors import RunError
-from flowmend.flow.edges import Edges
+from flowmend.flow.faces import edges_of
 from flowmend.flow.frames import sound_frames
 from flowmend.flow.model import Flow
 from flowmend.flow.observations import Observations
@@ -51,7 +51,7 @@ def _fit(problem: Problem, device: Device, progress: Progress, states: list[Stat
     set_aside = observations.times[~sound] * scales.length / scales.speed + scales.start
     if not sound.all():
         observations = observations.at_times(sound)
-    edges = Edges(problem.domain.rings, problem.boundaries, scales)
+    edges = edges_of(problem.domain, problem.boundaries, scales, problem.form)
     viscosity = case.viscosity / scales.viscosity if case.viscosity else None
     trained = train(observations, edges, viscosity, EFFORTS[case.effort], random, device, progress)
 
@@ -65,7 +65,7 @@ def _fit(problem: Problem, device: Device, progress: Progress, states: list[Stat
         held_out=trained.held_out,
         imbalance=state.imbalance,
         overruled=trained.overruled,
-        conserves_mass=state.layer.curl,
+        conserves_mass=not state.layer.form.leaky,
         rows=int(observations.rows.sum()),
         frames_set_aside=set_aside.tolist(),
         network={"units": len(state.layer), "modes": len(state.setting.timeline)},

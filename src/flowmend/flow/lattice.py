@@ -19,14 +19,16 @@ class Lattice:
     region: shapely.Polygon
     coarsest: np.ndarray  # the sides of a cell of level 0
     cells: np.ndarray
+    mirrored: bool = False  # in y = 0, so that no cell lies below it
 
     @classmethod
-    def over(cls, region: shapely.Polygon, aspect: float) -> "Lattice":
+    def over(cls, region: shapely.Polygon, aspect: float, mirrored: bool = False) -> "Lattice":
         """About 64 cells in a region of unit area, each `aspect` times as long in x as in y."""
         shapely.prepare(region)
         extent = np.ptp(np.reshape(region.bounds, (2, 2)), axis=0)
         counts = np.maximum(np.round(8 * extent / aspect ** np.array([0.5, -0.5])), 4)
-        lattice = cls(region, extent / counts * 2**BASE_LEVEL, np.zeros((0, 3), dtype=np.int64))
+        none = np.zeros((0, 3), dtype=np.int64)
+        lattice = cls(region, extent / counts * 2**BASE_LEVEL, none, mirrored)
         for level in range(BASE_LEVEL + 1):
             ends = np.ceil(counts / 2 ** (BASE_LEVEL - level)).astype(int) + 1
             indices = np.mgrid[-2 : ends[0] + 1, -2 : ends[1] + 1].reshape(2, -1).T
@@ -39,6 +41,15 @@ class Lattice:
     @property
     def levels(self) -> np.ndarray:
         return self.cells[:, 0]
+
+    @property
+    def indices(self) -> np.ndarray:
+        return self.cells[:, 1:]
+
+    @property
+    def grid(self) -> "Lattice":
+        """The cells in which the equations are imposed, which here are the units' own."""
+        return self
 
     @cached_property
     def sides(self) -> np.ndarray:
@@ -78,6 +89,10 @@ class Lattice:
         cells = self.cells[rows]
         return self._with(_children(cells[cells[:, 0] < DEEPEST_LEVEL], _AROUND), most)
 
+    def finer(self, most: int) -> "Lattice":
+        """Split all over, until `most` cells are new."""
+        return self.split(np.arange(len(self)), most)
+
     def focused(self, place: np.ndarray, reach: float, level: int) -> "Lattice":
         """Add, down to `level`, the cells whose centres are within `reach` cells of a place."""
         around = np.mgrid[-3:4, -3:4].reshape(2, -1).T
@@ -97,7 +112,7 @@ class Lattice:
         near = shapely.intersects(
             self.region, shapely.box(*(centres - reach).T, *(centres + reach).T)
         )
-        cells = cells[near][:most]
+        cells = cells[near & ((centres[:, 1] > 0) | (not self.mirrored))][:most]
         if not len(cells):
             return self
         grown = replace(self, cells=np.concatenate([self.cells, cells]))

@@ -13,11 +13,12 @@ from flowmend.case import Domain
 from flowmend.errors import InputError
 from flowmend.files import PathLike
 from flowmend.flow import equations
-from flowmend.flow.layer import FIELDS
+from flowmend.flow.form import Form
 from flowmend.flow.network import Network
 from flowmend.flow.reach import Reach
 from flowmend.flow.scales import Scales
 from flowmend.readings import read_points
+from flowmend.readings.read import Points
 from flowmend.units import Unit
 
 if TYPE_CHECKING:
@@ -44,6 +45,10 @@ class Flow:
         return f"<Flow: {' '.join(self.summary['verdict'])}>"
 
     @property
+    def form(self) -> Form:
+        return self.network.form
+
+    @property
     def steady(self) -> bool:
         return self.reach.spells[-1][1] == 0
 
@@ -53,16 +58,12 @@ class Flow:
         return self.summary["viscosity"]["value"]
 
     def predict(self, points: Any, *, std: bool = True) -> "pd.DataFrame":
-        """The points' table with u, v, p and, unless `std` is false, u_std, v_std, p_std added.
+        """The points' table with u, v[, w], p and, unless `std` is false, u_std and so on added.
 
-        `points` is a file, a DataFrame, named arrays, or an array of rows (x, y) or (x, y, t).
+        `points` is a file, a DataFrame, named arrays, or an array of rows x, y[, z][, t].
         """
-        given = read_points(points)
-        if not self.steady and "t" not in given.columns:
-            raise InputError(f"{given.name}: has no column t, and the flow is unsteady. Add one.")
-        xy = np.column_stack([given.columns["x"], given.columns["y"]])
-        if "x" not in given.units:
-            self._refuse_unit_left_out(xy, given.name)
+        given = read_points(points, depth=self.form.space == "3D")
+        xy = self.places_of(given)
         added = {}
         for name, values in self.at(xy, given.columns.get("t"), std=std).items():
             unit = self.units.get(name[0])
@@ -73,12 +74,25 @@ class Flow:
         table = given.table.rename(columns={name: f"given {name}" for name in added})
         return table.assign(**added)
 
+    def places_of(self, given: Points) -> np.ndarray:
+        """The points' coordinates in SI, once it is clear that they have all that are needed."""
+        if not self.steady and "t" not in given.columns:
+            raise InputError(f"{given.name}: has no column t, and the flow is unsteady. Add one.")
+        places = np.column_stack([given.columns[axis] for axis in self.form.coordinates])
+        if "x" not in given.units:
+            self._refuse_unit_left_out(places, given.name)
+        return places
+
     def at(self, xy: np.ndarray, t: Any = None, *, std: bool = True) -> dict[str, np.ndarray]:
-        """The same as arrays in SI, for (n, 2) places and their times."""
+        """The same as arrays in SI, for places (n, 2), or (n, 3) in 3D, and their times."""
+        if self.form.space == "axisymmetric" and np.any(below := xy[:, 1] < 0):
+            mirrored = self.at(np.where(below[:, None], xy * [1, -1], xy), t, std=std)
+            odd = mirrored.keys() & {"v", "w"}
+            return mirrored | {name: np.where(below, -1, 1) * mirrored[name] for name in odd}
         times = np.broadcast_to(0.0 if self.steady else self.scales.time(np.asarray(t)), len(xy))
-        names = [*FIELDS, *(f"{name}_std" for name in FIELDS if std)]
+        names = [*self.form.fields, *(f"{name}_std" for name in self.form.fields if std)]
         result = {name: np.full(len(xy), np.nan) for name in names}
-        wanted = np.flatnonzero(np.isfinite(xy[:, 0] + xy[:, 1] + times))
+        wanted = np.flatnonzero(np.isfinite(sum(xy.T, times)))
         if self.domain.holes:
             wanted = wanted[~self.domain.solid(xy[wanted])]
 
@@ -95,12 +109,12 @@ class Flow:
         return result
 
     def balance(self, xy: np.ndarray, t: float = 0.0) -> dict[str, np.ndarray]:
-        """In SI, at a few thousand places: the vorticity, and the size of the acceleration that
-        the momentum equations leave unexplained."""
+        """In SI, at a few thousand places: the vorticity about z, and the size of the
+        acceleration that the momentum equations leave unexplained."""
         scales = self.scales
         time = 0.0 if self.steady else float(scales.time(np.asarray(t)))
         f = self.network.derivatives(scales.place(xy), time)
-        residual = np.hypot(*equations.momentum(f, self.fitted_viscosity))
+        residual = np.linalg.norm(equations.momentum(f, self.fitted_viscosity, self.form), axis=0)
         return {
             "vorticity": (f("v", "x") - f("u", "y")) * scales.speed / scales.length,
             "residual": residual * scales.speed**2 / scales.length,
@@ -115,7 +129,7 @@ class Flow:
         network, reach = self.network, self.reach
         near, when = self._nearest(places), np.clip(times, 0, reach.spells[-1][1])
         values = network.fields(near, when)
-        distances = np.hypot(*(places - near).T)
+        distances = np.sqrt(sum(axis**2 for axis in (places - near).T))
         # Outside, go on along the slope at the edge, and level off as that slope loses meaning.
         if len(out := np.flatnonzero((distances > 0) | (times != when))):
             step, wait = min(reach.distance / 2, 0.1), reach.duration / 2
@@ -134,6 +148,9 @@ class Flow:
 
     def _nearest(self, places: np.ndarray) -> np.ndarray:
         """The nearest place in the fluid to each."""
+        if places.shape[1] == 3:
+            half = np.ptp(self.domain.depth or 0) / self.scales.length / 2
+            return np.column_stack([self._nearest(places[:, :2]), places[:, 2].clip(-half, half)])
         region = self.scales.region(self.domain)
         if region.equals(region.envelope):
             return np.clip(places, region.bounds[:2], region.bounds[2:])

@@ -13,6 +13,7 @@ from flowmend.case import Domain
 from flowmend.errors import InputError, RunError
 from flowmend.files import PathLike, replacing
 from flowmend.flow.family import Family
+from flowmend.flow.form import Form
 from flowmend.flow.model import Flow
 from flowmend.flow.network import Network
 from flowmend.flow.reach import Reach
@@ -20,7 +21,7 @@ from flowmend.flow.recipes.deep import DeepNetwork
 from flowmend.flow.scales import Scales
 from flowmend.units import Unit
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def save(model: Flow | Family, path: PathLike) -> None:
@@ -86,6 +87,7 @@ def load(path: PathLike) -> Flow | Family:
 
 def _describe(flow: Flow) -> dict[str, Any]:
     return {
+        "form": asdict(flow.form),
         "scales": asdict(flow.scales),
         "reach": asdict(flow.reach),
         "domain": flow.domain.to_json(),
@@ -97,8 +99,11 @@ def _describe(flow: Flow) -> dict[str, Any]:
 
 def _restore(described: dict[str, Any], tensors: dict[str, np.ndarray], prefix: str) -> Flow:
     own = {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
+    # Format 1 holds only plane flows, and those that fluid leaves have a third head.
+    form = Form(**described.get("form", {"leaky": len(own.get("weights", ())) == 3}))
+    is_recipe = "recipe" in described["summary"]
     return Flow(
-        (DeepNetwork if "recipe" in described["summary"] else Network).from_tensors(own),
+        DeepNetwork.from_tensors(own) if is_recipe else Network.from_tensors(own, form),
         Scales(**described["scales"]),
         Reach(**described["reach"]),
         Domain.from_json(described["domain"]),

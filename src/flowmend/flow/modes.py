@@ -20,13 +20,11 @@ def learn_modes(observations: Observations, layer: Layer, most: int, tolerance: 
     """The modes that stand above the noise and `tolerance`, and those that the equations add."""
     times, tolerance = observations.times, tolerance / 2
     smooth = _smooth_functions(times, observations.velocity_counts(axis=0))
-    spectrum, noise = _spectrum(observations, layer, smooth(times))
+    spectrum, noise = _spectrum(observations, layer, smooth)
     wiggles = int(np.flatnonzero(np.r_[True, spectrum.any(axis=0)]).max())
     steps = np.linspace(0, times[-1], 8 * max(wiggles, 8))
     if wiggles <= _SLOW:
-        degree = max(wiggles, 3) + 1
-        values = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(steps)), degree)
-        return Modes(Timeline(times[-1], _orthonormal(values)), 0.4 ** np.arange(degree + 1))
+        return _polynomials(smooth(steps) @ spectrum.T, times[-1], noise, tolerance)
 
     sizes, directions = np.linalg.svd(spectrum, full_matrices=False)[1:]
     floor = noise * (10 + np.sqrt(wiggles))
@@ -46,6 +44,24 @@ def learn_modes(observations: Observations, layer: Layer, most: int, tolerance: 
     )
 
 
+def _polynomials(signal: np.ndarray, span: float, noise: float, tolerance: float) -> Modes:
+    """Up to two degrees past the last that the signal (steps, shapes) shows.
+
+    They are mixed so that the first few carry the flow, and the prior can hold the rest small.
+    """
+    powers = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(signal)), _SLOW + 1)
+    basis = _orthonormal(powers)
+    parts = basis.T @ signal / len(signal)
+    sizes = np.linalg.norm(parts, axis=1)
+    floor = max(noise * np.sqrt(1.5 * signal.any(axis=0).sum()), tolerance * sizes[0])
+    degree = min(max(np.flatnonzero(sizes > floor).max(initial=0) + 2, 3), _SLOW + 1)
+    # Where the readings show nothing, the lower degree comes first.
+    doubt = floor / 2 * np.diag(0.5 ** np.arange(degree))
+    mixes, amplitudes, _ = np.linalg.svd(np.hstack([parts[1 : degree + 1], doubt]), False)
+    values = np.column_stack([basis[:, 0], basis[:, 1 : degree + 1] @ mixes])
+    return Modes(Timeline(span, values), np.r_[1, amplitudes / max(np.linalg.norm(sizes), 1e-300)])
+
+
 def _smooth_functions(times: np.ndarray, counts: np.ndarray) -> BSpline:
     """Splines that are orthonormal over the readings' times, from the smoothest up."""
     intervals = int(np.clip(min(len(times), counts.sum() / 40), 4, MOST_KNOTS))
@@ -59,32 +75,40 @@ def _smooth_functions(times: np.ndarray, counts: np.ndarray) -> BSpline:
 
 
 def _spectrum(
-    observations: Observations, layer: Layer, in_time: np.ndarray
+    observations: Observations, layer: Layer, smooth: BSpline
 ) -> tuple[np.ndarray, float]:
     """The velocity's coefficients (shapes, functions of time) with noise zeroed, and that noise.
 
     Shapes and functions are orthonormal over the readings, so projecting gives the coefficients
     of whole frames at once. Scattered readings alias, which repeated projection removes.
     """
-    columns = observations.velocities
-    scale = np.r_[np.full(layer.first_gaussian, 0.3), layer.widths.prod(axis=1)][:, None]
-    shapes = list(layer.responses(observations.places, columns).values())
-    for shape in shapes:
-        shape *= scale
-    weighted = (
-        s * np.sqrt(c.counts.sum(axis=1)) for s, c in zip(shapes, columns.values(), strict=True)
-    )
-    energies, vectors = np.linalg.eigh(sum(rows @ rows.T for rows in weighted))
+    columns = {name: c for name, c in observations.velocities.items() if name in layer.form.axes}
+    responses = layer.responses(observations.places, columns)
+    shapes = {name: of * layer.amplitudes[:, None] for name, of in responses.items()}
+    # Components that have heads of their own have shapes of their own.
+    heads = sorted({layer.head_of(name) for name in columns})
+    starts = {name: heads.index(layer.head_of(name)) * len(layer) for name in columns}
+    parts = {name: slice(start, start + len(layer)) for name, start in starts.items()}
+    gram = np.zeros((len(heads) * len(layer),) * 2)
+    for name, column in columns.items():
+        rows = shapes[name] * np.sqrt(column.counts.sum(axis=1))
+        gram[parts[name], parts[name]] += rows @ rows.T
+    energies, vectors = np.linalg.eigh(gram)
     seen = energies > 1e-12 * energies[-1]
     whiten = (vectors[:, seen] / np.sqrt(energies[seen])).T[::-1]
 
-    def unexplained(spectrum: np.ndarray) -> np.ndarray:
-        return whiten @ sum(
-            shape @ ((c.sums - _read(c.counts, spectrum.T @ whiten @ shape, in_time)) @ in_time)
-            for shape, c in zip(shapes, columns.values(), strict=True)
-        )
+    design = BSpline.design_matrix(observations.times, smooth.t, smooth.k, extrapolate=True)
 
-    guess = np.zeros((len(whiten), in_time.shape[1]))
+    def unexplained(spectrum: np.ndarray) -> np.ndarray:
+        used, total = spectrum.any(axis=0), np.zeros_like(spectrum)
+        in_time = design @ smooth.c[:, used]
+        for name, column in columns.items():
+            shape, own = shapes[name], whiten[:, parts[name]]
+            read = _read(column.counts, spectrum[:, used].T @ own @ shape, in_time)
+            total += own @ (shape @ ((column.sums - read) @ design)) @ smooth.c
+        return total
+
+    guess = np.zeros((len(whiten), smooth.c.shape[1]))
     left, noises = unexplained(guess), [np.inf] * 2
     while True:
         rough = guess + left
@@ -106,8 +130,7 @@ def _read(counts: Any, fields: np.ndarray, in_time: np.ndarray) -> Any:
     """The table of sums that the readings would have, were the flow `in_time @ fields`."""
     if isinstance(counts, np.ndarray):
         return counts * (in_time @ fields).T
-    table, used = counts.tocoo(copy=True), fields.any(axis=1)
-    fields, in_time = np.ascontiguousarray(fields[used].T), in_time[:, used]
+    table, fields = counts.tocoo(copy=True), np.ascontiguousarray(fields.T)
     for start in range(0, table.nnz, 4096):
         part = slice(start, start + 4096)
         table.data[part] *= np.einsum("nk,nk->n", fields[table.row[part]], in_time[table.col[part]])

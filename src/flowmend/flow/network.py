@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from flowmend.flow import equations
-from flowmend.flow.layer import FIELDS, Layer
+from flowmend.flow.form import Form
+from flowmend.flow.gaussians import Gaussians, Rings
+from flowmend.flow.layer import Layer
 from flowmend.flow.observations import distinct
+from flowmend.flow.polynomials import Polynomials
 from flowmend.flow.terms import Term
 from flowmend.flow.timeline import Timeline
 
@@ -16,7 +20,7 @@ _PLACES = 2048  # at a time
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Fields are Σ mode(t) · unit(x, y) · weight.
+    """Fields are Σ mode(t) · unit(place) · weight.
 
     A head's weights have the covariance root.T @ root. A root as wide as the layer serves every
     mode, each scaled by its `shares`; otherwise it spans all modes together.
@@ -28,23 +32,31 @@ class Network:
     roots: np.ndarray  # (heads, n, n)
     shares: np.ndarray  # (heads, modes)
 
+    @property
+    def form(self) -> Form:
+        return self.layer.form
+
     def tensors(self) -> dict[str, np.ndarray]:
-        layer = {name: getattr(self.layer, name) for name in ("corners", "centres", "widths")}
+        layer = self.layer.tensors()
         timeline = {"span": np.array([self.timeline.span]), "modes": self.timeline.values}
         return layer | timeline | {n: getattr(self, n) for n in ("weights", "roots", "shares")}
 
     @classmethod
-    def from_tensors(cls, tensors: Mapping[str, np.ndarray]) -> "Network":
-        curl = len(tensors["weights"]) == 2
-        layer = Layer(tensors["corners"], tensors["centres"], tensors["widths"], curl)
+    def from_tensors(cls, tensors: Mapping[str, np.ndarray], form: Form) -> "Network":
+        layer: Layer
+        if form.space == "3D":
+            layer = Polynomials(tensors["degrees"], tensors["halves"], form)
+        else:
+            kind = Gaussians if form.space == "plane" else Rings
+            layer = kind(tensors["corners"], tensors["centres"], tensors["widths"], form)
         timeline = Timeline(float(tensors["span"][0]), tensors["modes"])
         return cls(layer, timeline, tensors["weights"], tensors["roots"], tensors["shares"])
 
     def fields(self, places: np.ndarray, times: np.ndarray) -> dict[str, np.ndarray]:
-        """u, v and p at each place and its time."""
+        """Velocity and pressure at each place and its time."""
         if len(self.timeline) == 1:
             return {name: row for name, (row,) in self.layer.fields(places, self.weights).items()}
-        result = {name: np.empty(len(places)) for name in FIELDS}
+        result = {name: np.empty(len(places)) for name in self.form.fields}
         for some, rows, place in _by_place(places):
             modes = self.timeline.at(times[rows])
             for name, values in self.layer.fields(some, self.weights).items():
@@ -52,12 +64,12 @@ class Network:
         return result
 
     def variances(self, places: np.ndarray, times: np.ndarray) -> dict[str, np.ndarray]:
-        """The posterior variances of u, v and p."""
-        result = {name: np.empty(len(places)) for name in FIELDS}
+        """The posterior variances of velocity and pressure."""
+        result = {name: np.empty(len(places)) for name in self.form.fields}
         units = len(self.layer)
         for some, rows, place in _by_place(places):
             modes = self.timeline.at(times[rows])
-            for name, response in self.layer.responses(some, FIELDS).items():
+            for name, response in self.layer.responses(some, self.form.fields).items():
                 head = self.layer.head_of(name)
                 single = np.where(np.abs(response) > 1e-15, response, 0).astype(np.float32)
                 spread = single.T @ self.roots[head].T.reshape(-1, units, len(self.roots[head]))
@@ -71,10 +83,14 @@ class Network:
 
     def derivatives(self, places: np.ndarray, time: float) -> equations.Fields:
         """The fields with every derivative that the momentum equations use."""
-        term = Term(self.layer, places, equations.momentum)
+        if self.form.space == "axisymmetric":  # on the axis itself they would divide by zero
+            places = np.maximum(places, [-np.inf, 1e-6])
+        term = Term(self.layer, places, partial(equations.momentum, form=self.form))
         modes = [self.timeline.at(np.array([time]), order) for order in range(2)]
         field = term.fields(self.weights, modes)
-        return lambda name, by: field(name, by).value[0]
+        return lambda name, by: (
+            field(name, by) if name == equations.CURVATURE else field(name, by).value[0]
+        )
 
 
 def _by_place(places: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from flowmend.flow.layer import FIELDS, Layer
+from flowmend.flow.form import STRESSES
+from flowmend.flow.layer import Layer
 from flowmend.flow.scales import Scales
 
 # Past these counts, neighbours are merged into their mean.
@@ -30,20 +31,20 @@ class Column:
 
 @dataclass(frozen=True)
 class Observations:
-    places: np.ndarray  # (places, 2), dimensionless
+    places: np.ndarray  # (places, axes), dimensionless
     times: np.ndarray  # ascending, dimensionless; one for a steady flow
     rows: np.ndarray  # how many rows of the readings each time has
     columns: dict[str, Column]
 
     @classmethod
     def gather(cls, columns: Mapping[str, np.ndarray], scales: Scales) -> "Observations":
-        xy = scales.place(np.column_stack([columns["x"], columns["y"]]))
+        xy = scales.place(np.column_stack([columns[axis] for axis in "xyz" if axis in columns]))
         places, place, merged = distinct(xy, MOST_PLACES)
         t = scales.time(columns["t"]) if "t" in columns else np.zeros(len(xy))
         times, time, merged_times = distinct(t[:, None], MOST_TIMES)
         shape = len(places), len(times)
         gathered = {}
-        for name in (name for name in FIELDS if name in columns):
+        for name in (name for name in (*"uvwp", *STRESSES) if name in columns):
             present = np.isfinite(columns[name])
             if not present.any():
                 continue
@@ -63,7 +64,7 @@ class Observations:
 
     @property
     def velocities(self) -> dict[str, Column]:
-        return {name: column for name, column in self.columns.items() if name != "p"}
+        return {name: column for name, column in self.columns.items() if name in ("u", "v", "w")}
 
     def velocity_counts(self, axis: int) -> np.ndarray:
         """How many values of velocity each time (axis 0) or each place (axis 1) has."""
@@ -82,9 +83,10 @@ def distinct(points: np.ndarray, most: float = np.inf) -> tuple[np.ndarray, np.n
     """The distinct rows of `points`, the one that each row is, and whether any were merged."""
     low, extent = points.min(axis=0), np.ptp(points, axis=0)
     unit = (points - low) / np.where(extent > 0, extent, 1)
-    cells, merged = 1e9, False
+    bits = 62 // max(unit.shape[1], 2)
+    cells, merged = 2.0 ** (bits - 1), False
     while True:
-        keys = (unit * cells + 0.5).astype(np.int64) @ (1 << 31) ** np.arange(unit.shape[1])
+        keys = (unit * cells + 0.5).astype(np.int64) @ (1 << bits) ** np.arange(unit.shape[1])
         _, index, counts = np.unique(keys, return_inverse=True, return_counts=True)
         if len(counts) <= most:
             break

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -12,6 +13,7 @@ from flowmend.flow.unknowns import Unknowns
 from flowmend.solve.device import Device
 from flowmend.solve.gauss_newton import Squares
 
+Channel = tuple[str, int]  # a head, and its order in time
 Values = list[np.ndarray]  # for each set of rows, (instants, places)
 
 
@@ -41,9 +43,8 @@ class Physics:
         self._precision = pressure_precision
         self._overlap = modes[0].T @ modes[0] / len(modes[0])
         self._pressure_load = self._overlap @ weights[0] * pressure_precision
-        # A channel is a head and its order in time. Nothing depends on the rate of the pressure.
-        self._channels = [("p", 0)]
-        self._channels += [(head, n) for n in range(len(modes)) for head in unknowns.all_heads[1:]]
+        self._channels = [(head, 0) for head in unknowns.all_heads]
+        self._channels += sorted({(k[0], n) for row in rows for k, n in row.slopes if n})
         self._values = [row.value for row in rows]
         self._blocks = [self._whole()] if unknowns.whole else self._by_mode()
 
@@ -129,22 +130,39 @@ class Physics:
 
     def _gram(self, first: int, stride: int) -> np.ndarray:
         """JᵀJ over the channels, with each place at one instant: first + stride × its number."""
-        units = self._unknowns.units
-        counts = [row.value.shape[1] for row in self._rows]
-        jacobian = np.zeros((len(self._channels), units, sum(counts)))
-        for row, count, end in zip(self._rows, counts, np.cumsum(counts), strict=True):
-            at = (first + stride * np.arange(count)) % len(row.value), np.arange(count)
-            for (key, order), slope in row.slopes.items():
-                part = jacobian[self._channels.index((key[0], order)), :, end - count : end]
-                for top in range(0, units, 32):  # few enough rows to stay in the cache
-                    part[top : top + 32] += row.term.features[key][top : top + 32] * slope[at]
-        return self._device.gram(jacobian.reshape(-1, sum(counts)))
+        units, count = self._unknowns.units, len(self._channels)
+        gram = np.zeros((count, units, count, units))
+        for channels, rows in self._groups.items():
+            counts = [row.value.shape[1] for row in rows]
+            jacobian = np.zeros((len(channels), units, sum(counts)))
+            for row, size, end in zip(rows, counts, np.cumsum(counts), strict=True):
+                at = (first + stride * np.arange(size)) % len(row.value), np.arange(size)
+                for (key, order), slope in row.slopes.items():
+                    part = jacobian[channels.index((key[0], order)), :, end - size : end]
+                    for top in range(0, units, 32):  # few enough rows to stay in the cache
+                        part[top : top + 32] += row.term.features[key][top : top + 32] * slope[at]
+            own = self._device.gram(jacobian.reshape(-1, sum(counts)))
+            if len(self._groups) == 1 and len(channels) == count:
+                return own
+            own = own.reshape(jacobian.shape[:2] * 2)
+            for (c, one), (d, other) in product(enumerate(channels), repeat=2):
+                gram[self._channels.index(one), :, self._channels.index(other)] += own[c, :, d]
+        return gram.reshape(count * units, -1)
 
-    def _folded(
-        self, grams: np.ndarray, channels: list[tuple[str, int]], moments: Any
-    ) -> np.ndarray:
+    @cached_property
+    def _groups(self) -> dict[tuple[Channel, ...], list[Rows]]:
+        """The rows, by the channels that they touch. With two heads, parting them does not pay."""
+        groups: dict[tuple[Channel, ...], list[Rows]] = {}
+        few = len(self._unknowns.all_heads) == 2
+        for row in self._rows:
+            touched = {(key[0], order) for key, order in row.slopes}
+            channels = tuple(channel for channel in self._channels if few or channel in touched)
+            groups.setdefault(channels, []).append(row)
+        return groups
+
+    def _folded(self, grams: np.ndarray, channels: list[Channel], moments: Any) -> np.ndarray:
         """Σ over instants of (the channels' modes' products) ⊗ (their Gram matrix in space)."""
-        heads, units = sorted({head for head, _ in channels}), self._unknowns.units
+        heads, units = [head for head, order in channels if not order], self._unknowns.units
         grams = grams.reshape(len(grams), len(channels), units, len(channels), units)
         modes = moments(0, 0).shape[1]
         matrix = np.zeros((len(heads), modes, units) * 2)

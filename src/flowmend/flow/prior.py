@@ -10,9 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
+from flowmend.flow.gaussians import POWERS
 from flowmend.flow.lattice import Lattice
-from flowmend.flow.layer import POWERS, Layer
+from flowmend.flow.layer import Layer
 from flowmend.flow.unknowns import Unknowns
+from flowmend.flow.volume import Spectrum
 from flowmend.solve.gauss_newton import Evidence, Penalty, Strain, slack
 
 _FINER = 1 / 16  # a new unit's variance, over that of the unit that it refines
@@ -24,33 +26,42 @@ _LEVEL_DOUBT, _PLACE_DOUBT, _EDGE_DOUBT = 0.3, 1.0, 0.003
 
 @dataclass(eq=False)
 class Prior:
-    lattice: Lattice
+    lattice: Lattice | Spectrum
     layer: Layer
     steps: tuple[np.ndarray, np.ndarray, np.ndarray]  # see `Edges.unknown`
     variances: np.ndarray  # (heads, modes, units)
-    stiffness: np.ndarray  # (heads of velocity, modes, steps for each component that a head gives)
+    stiffness: (
+        np.ndarray
+    )  # (heads but the pressure, modes, steps for each component that a head gives)
     tuned: float = 0.0  # about how many of these the readings have decided
 
     @classmethod
     def first(
         cls,
-        lattice: Lattice,
+        lattice: Lattice | Spectrum,
         layer: Layer,
         steps: tuple[np.ndarray, np.ndarray, np.ndarray],
         amplitudes: np.ndarray,
     ) -> "Prior":
-        gaussians = 4 * lattice.sizes ** (4 if layer.curl else 2)
-        units = np.r_[np.full(layer.first_monomial, 0.1), np.ones(len(POWERS)), gaussians]
-        variances = np.array([np.outer(amplitudes**2, units)] * len(layer.heads))
+        variances = np.ones((len(layer.heads), 1, len(layer))) * amplitudes[:, None] ** 2
+        variances[..., : layer.first_monomial] *= 0.1
+        if isinstance(lattice, Spectrum):
+            variances *= (2 * lattice.sizes) ** 6
+        else:
+            variances[..., layer.first_gaussian :] *= (
+                4 * lattice.sizes ** (2 + 2 * _orders(layer))[..., None]
+            )
         variances[0] *= 10
-        stiffness = np.outer(_FIRST_STIFFNESS / amplitudes**2, np.ones(2 * len(steps[0])))
-        stiffness = np.array(np.split(stiffness, len(layer.heads) - 1, axis=1))
+        # The steps' rows give u and v. They mean nothing to a head that is read otherwise.
+        given = [head in ("psi", "u", "v") or not layer.curl for head in layer.heads[1:]]
+        stiffness = np.outer(given, _FIRST_STIFFNESS / amplitudes**2)[..., None]
+        stiffness = np.repeat(stiffness, len(steps[0]) * (1 + layer.curl), axis=2)
         return cls(lattice, layer, steps, variances, stiffness)
 
-    def grown(self, lattice: Lattice, layer: Layer) -> "Prior":
+    def grown(self, lattice: Lattice | Spectrum, layer: Layer) -> "Prior":
         variances = np.pad(self.variances, [(0, 0), (0, 0), (0, len(layer) - len(self.layer))])
         new, first = np.arange(len(self.lattice), len(lattice)), layer.first_gaussian
-        finer = _FINER if layer.curl else 4 * _FINER
+        finer = _FINER * 4.0 ** (1 - _orders(layer))
         for cell in new[np.argsort(lattice.levels[new], kind="stable")]:
             variances[..., first + cell] = variances[..., first + lattice.parents[cell]] * finer
         return replace(self, lattice=lattice, layer=layer, variances=np.maximum(variances, 1e-30))
@@ -116,18 +127,17 @@ class Prior:
     @cached_property
     def _pools(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each level's units, the level above each, and how near the units of a level are."""
-        corners, lattice, first = len(self.layer.corners), self.lattice, self.layer.first_gaussian
-        level = np.r_[
-            np.repeat(np.arange(corners), 2),
-            corners + np.maximum(POWERS.sum(axis=1) - 1, 0),
-            corners + 3 + lattice.levels,
-        ]
+        lattice, first = self.lattice, self.layer.first_gaussian
+        corners = self.layer.first_monomial // 2
+        degrees = np.maximum(POWERS.sum(axis=1) - 1, 0)
+        level = np.r_[np.repeat(np.arange(corners), 2), corners + degrees][:first]
+        coarsest = level.max(initial=-1) + 1
+        level = np.r_[level, coarsest + lattice.levels]
         numbers = np.arange(level.max() + 1)
         nearby = (level[:, None] == level).astype(float)
-        in_cells = lattice.centres / lattice.sides
-        apart = sum((axis[:, None] - axis) ** 2 for axis in in_cells.T)
+        apart = sum((axis[:, None] - axis) ** 2 for axis in lattice.indices.T)
         nearby[first:, first:] *= np.exp(-np.minimum(apart / (2 * 1.5**2), 50))
-        coarser = np.where(numbers > corners + 3, numbers - 1, -1)
+        coarser = np.where(numbers > coarsest, numbers - 1, -1)
         return (level[:, None] == numbers).astype(float), coarser, nearby
 
     @cached_property
@@ -136,7 +146,7 @@ class Prior:
         starts, ends, _ = self.steps
         names = "uv" if self.layer.curl else "u"
         before, after = (self.layer.responses(places, names) for places in (starts, ends))
-        lengths = np.hypot(*(ends - starts).T)
+        lengths = np.linalg.norm(ends - starts, axis=1)
         return np.concatenate([((after[n] - before[n]) / np.sqrt(lengths)).T for n in names])
 
     @cached_property
@@ -146,3 +156,8 @@ class Prior:
         apart = np.subtract.outer(np.arange(len(sides)), np.arange(len(sides)))
         near = (sides[:, None] == sides) * np.exp(-0.5 * np.minimum(apart / 3.6, 9) ** 2)
         return np.kron(np.eye(2 if self.layer.curl else 1), near)
+
+
+def _orders(layer: Layer) -> np.ndarray:
+    """As (heads, 1): one for the stream function and its pressure, which are the smoother."""
+    return np.array([[layer.curl and head in ("p", "psi")] for head in layer.heads], dtype=int)

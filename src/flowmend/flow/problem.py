@@ -1,19 +1,21 @@
 """A case and its readings, checked against each other and ready to fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from flowmend.case import Boundary, Case, Domain
 from flowmend.errors import InputError
 from flowmend.flow.coverage import covered
+from flowmend.flow.form import Form
+from flowmend.flow.posing import columns_of, form_of
 from flowmend.flow.scales import GAUGES, Scales
 from flowmend.flow.sentinels import tamed, wild, without_sentinels
 from flowmend.readings import Readings
 from flowmend.units import Unit
 
-_FLAT = 1e-6  # of the longer extent
 _LONGEST = 2000  # times as long as wide
+_AT_AXIS = 0.15  # of the largest radius: readings so near the axis cover it
 _LARGEST = 1e30
 _STEEPEST = 1e10
 
@@ -22,9 +24,8 @@ _STEEPEST = 1e10
 class Problem:
     case: Case
     readings: Readings
-    columns: dict[
-        str, np.ndarray
-    ]  # of the rows in the fluid: x, y, any of u, v, p, and t if it varies
+    form: Form
+    columns: dict[str, np.ndarray]  # of the rows in the fluid; t is among them only if it varies
     domain: Domain
     boundaries: tuple[Boundary, ...]
     scales: Scales
@@ -33,16 +34,20 @@ class Problem:
 
     @classmethod
     def pose(cls, case: Case, readings: Readings) -> "Problem":
-        columns = _plane_columns(readings)
-        xy = np.column_stack([columns["x"], columns["y"]])
-        domain = case.domain or _default_domain(xy, case, readings)
-        keep = np.logical_or.reduce([np.isfinite(columns[c]) for c in "uvp" if c in columns])
+        _check_sizes(readings)
+        form = form_of(case, readings)
+        columns = columns_of(readings, form)
+        places = np.column_stack([columns[axis] for axis in form.coordinates])
+        domain = case.domain or _default_domain(places, case, readings)
+        if form.space == "3D" and not domain.depth:
+            domain = replace(domain, depth=(float(places[:, 2].min()), float(places[:, 2].max())))
+        keep = np.logical_or.reduce([np.isfinite(columns[c]) for c in form.fields if c in columns])
         if case.domain:
-            _check_overlap(keep := keep & domain.contains(xy), xy, case, readings)
+            _check_overlap(keep := keep & domain.contains(places), places[:, :2], case, readings)
         if not keep.all():
             columns = {name: values[keep] for name, values in columns.items()}
         columns = without_sentinels(columns, case.density or 1.0)
-        if not any(np.isfinite(columns[name]).any() for name in "uv" if name in columns):
+        if not any(np.isfinite(columns[name]).any() for name in form.axes if name in columns):
             raise InputError(f"{readings.name}: has no u or v in the fluid. A fit needs velocity.")
         if "t" in columns and not np.ptp(columns["t"]):
             del columns["t"]
@@ -54,22 +59,23 @@ class Problem:
                 'Add --density "998 kg/m^3", or density under [fluid].'
             )
         fast = wild(columns)
-        scales = Scales.of(tamed(columns, fast), domain, boundaries, case.density or 1.0)
+        scales = Scales.of(tamed(columns, fast), domain, boundaries, case.density or 1.0, form)
         if np.any(np.abs(scales.value("p", columns.get("p", np.array(np.nan)))) > _STEEPEST):
             raise InputError(
                 f"{readings.name}: column p varies by over {_STEEPEST:g} times density × speed², "
                 "which no flow can balance. Check the units of p, u and v, and the density."
             )
-        return cls(case, readings, columns, domain, boundaries, scales, keep, fast)
+        return cls(case, readings, form, columns, domain, boundaries, scales, keep, fast)
 
     @property
     def units(self) -> dict[str, Unit]:
         """The units of the results: the readings' own, and SI where only the case has any."""
-        units = {name: unit for name, unit in self.readings.units.items() if name in "xytuvp"}
+        names = (*self.form.coordinates, "t", *self.form.fields)
+        units = {name: unit for name, unit in self.readings.units.items() if name in names}
         if units or self.case.dimensional:
             speed = units.get("u") or units.get("v") or Unit("m/s", 1.0)
             pressure = Unit("Pa" if self.case.density else "m^2/s^2", 1.0)
-            units = {"u": speed, "v": speed, "p": pressure} | units
+            units = dict.fromkeys(self.form.components, speed) | {"p": pressure} | units
         return units
 
     @property
@@ -80,34 +86,39 @@ class Problem:
         return "boundary" if any(b.kind in GAUGES for b in self.boundaries) else "zero mean"
 
 
-def _plane_columns(readings: Readings) -> dict[str, np.ndarray]:
-    columns = {name: values for name, values in readings.columns.items() if name in "xytuvp"}
-    for name, values in columns.items():
+def _check_sizes(readings: Readings) -> None:
+    for name, values in readings.columns.items():
         if name in "xyzt" and np.nanmax(np.abs(values)) > _LARGEST:
             raise InputError(
                 f"{readings.name}: column {name} holds {np.nanmax(np.abs(values)):g}, which is no "
                 "reading. Empty the cells that mark missing values."
             )
-    extent = max(np.ptp(columns["x"]), np.ptp(columns["y"]))
-    if "z" in readings.columns and np.ptp(readings.columns["z"]) > _FLAT * extent:
+
+
+def _default_domain(places: np.ndarray, case: Case, readings: Readings) -> Domain:
+    widths = np.sqrt(np.maximum(np.linalg.eigvalsh(np.cov(places.T, bias=True)), 0))
+    if widths[0] * _LONGEST <= widths[-1] and len(widths) == 3:
         raise InputError(
-            f"{readings.name}: column z varies, and flowmend fits plane flow only. "
-            "Keep the rows of one plane."
+            f"{readings.name}: column z varies, but the readings lie in one plane or along one "
+            "line. For a plane flow, name the plane's own axes x and y and its velocities u and v. "
+            "For a 3D flow, give box = [[x0, x1], [y0, y1], [z0, z1]] under [domain]."
         )
-    return columns
-
-
-def _default_domain(xy: np.ndarray, case: Case, readings: Readings) -> Domain:
-    widths = np.sqrt(np.maximum(np.linalg.eigvalsh(np.cov(xy.T, bias=True)), 0))
-    if widths[0] * _LONGEST <= widths[1]:
+    if widths[0] * _LONGEST <= widths[-1]:
         raise InputError(
             f"{readings.name}: the readings lie at one place or along one line, so they cover no "
             "region. Give the fluid's extent as box = [[x0, x1], [y0, y1]] under [domain] in a "
             "case file, and check that x and y are in one unit."
         )
-    if case.sides:
-        return Domain.box(np.column_stack([xy.min(axis=0), xy.max(axis=0)]))
-    return covered(xy)
+    xy = places[:, :2]
+    if case.axisymmetric and xy[:, 1].min() < _AT_AXIS * xy[:, 1].max():
+        xy = np.vstack([xy, xy[xy[:, 1] < _AT_AXIS * xy[:, 1].max()] * [1, 0]])
+    domain = Domain.box(np.column_stack([xy.min(axis=0), xy.max(axis=0)]))
+    if not case.sides:
+        domain = covered(xy)
+    if case.axisymmetric:
+        (x0, x1), (_, y1) = domain.bounds
+        domain = Domain(domain.shape & Domain.box([[x0, x1], [0, y1]]).shape)
+    return domain
 
 
 def _check_overlap(inside: np.ndarray, xy: np.ndarray, case: Case, readings: Readings) -> None:

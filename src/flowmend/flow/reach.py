@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowmend.flow.equations import AXES
-from flowmend.flow.layer import FIELDS
 from flowmend.flow.network import Network
 
 _LEAST_SPREAD = 0.05
@@ -23,27 +21,29 @@ class Reach:
 
     @classmethod
     def of(cls, network: Network, places: np.ndarray, spells: np.ndarray) -> "Reach":
-        span = float(spells[-1, 1])
+        span, form = float(spells[-1, 1]), network.form
         instants = [
             network.derivatives(places, t) for t in np.unique(span * np.r_[0.1, 0.37, 0.7, 0.9])
         ]
         modes = network.layer.fields(places, network.weights)
-        in_space = {name: float(np.sqrt(modes[name].var(axis=1).sum())) for name in FIELDS}
+        in_space = {name: float(np.sqrt(modes[name].var(axis=1).sum())) for name in form.fields}
         in_time = {
-            name: float(np.sqrt((modes[name][1:] ** 2).mean(axis=1).sum())) for name in FIELDS
+            name: float(np.sqrt((modes[name][1:] ** 2).mean(axis=1).sum())) for name in form.fields
         }
 
         def pace(spread: dict[str, float], by: str) -> float:
-            slopes = np.array([[f(name, axis) for name in AXES for axis in by] for f in instants])
+            slopes = np.array(
+                [[f(name, axis) for name in form.axes for axis in by] for f in instants]
+            )
             total = np.sqrt((slopes**2).mean(axis=(0, 2)).sum())
-            return float(total / (np.hypot(spread["u"], spread["v"]) + 1e-12))
+            return float(total / (np.linalg.norm([spread[name] for name in form.axes]) + 1e-12))
 
         def floored(spread: dict[str, float]) -> dict[str, float]:
-            speed = max(spread["u"], spread["v"], _LEAST_SPREAD)
-            return {"u": speed, "v": speed, "p": max(spread["p"], _LEAST_SPREAD)}
+            speed = max(*(spread[name] for name in form.components), _LEAST_SPREAD)
+            return dict.fromkeys(form.components, speed) | {"p": max(spread["p"], _LEAST_SPREAD)}
 
         return cls(
-            1 / max(pace(in_space, "xy"), 2.0),
+            1 / max(pace(in_space, form.coordinates), 2.0),
             1 / max(pace(in_time, "t"), 1 / (span or 1.0)),
             floored(in_space),
             floored(in_time),

@@ -7,11 +7,12 @@ import numpy as np
 import shapely
 
 from flowmend.case import Boundary, Domain
+from flowmend.flow.form import PLANE, STRESSES, Form
 
 
 @dataclass(frozen=True)
 class Scales:
-    centre: tuple[float, float]
+    centre: tuple[float, ...]
     length: float
     speed: float
     start: float = 0.0
@@ -25,20 +26,26 @@ class Scales:
         domain: Domain,
         boundaries: Sequence[Boundary],
         density: float,
+        form: Form = PLANE,
     ) -> "Scales":
         def present(name: str) -> np.ndarray:
             values = columns.get(name, np.zeros(0))
             return values[np.isfinite(values)]
 
-        velocity = [values for name in "uv" if len(values := present(name))]
+        velocity = [values for name in form.axes if len(values := present(name))]
         moving = [np.nanmax(np.abs(b.value)) for b in boundaries if b.kind == "velocity"]
         speed = max([np.sqrt(sum(np.mean(v**2) for v in velocity)), *(m / 5 for m in moving)])
         given = [b.value[0] if b.value else 0.0 for b in boundaries if b.kind in GAUGES]
         pressures = present("p") if len(present("p")) else given or [0.0]
         x, y = domain.bounds.mean(axis=1)
+        centre = [float(x), 0.0 if form.space == "axisymmetric" else float(y)]
+        length = np.sqrt(domain.shape.area)
+        if domain.depth:
+            centre.append(float(np.mean(domain.depth)))
+            length = np.cbrt(domain.shape.area * np.ptp(domain.depth))
         return cls(
-            (float(x), float(y)),
-            float(np.sqrt(domain.shape.area)),
+            tuple(centre),
+            float(length),
             float(speed) if speed > 1e-30 else 1.0,
             float(columns["t"].min()) if "t" in columns else 0.0,
             density,
@@ -50,6 +57,8 @@ class Scales:
         return self.speed * self.length
 
     def unit(self, field: str) -> float:
+        if field in STRESSES:
+            return self.speed**2
         return self.density * self.speed**2 if field == "p" else self.speed
 
     def offset(self, field: str) -> float:
@@ -59,7 +68,7 @@ class Scales:
         return (values - self.offset(field)) / self.unit(field)
 
     def place(self, xy: np.ndarray) -> np.ndarray:
-        return (xy - self.centre) / self.length
+        return (xy - self.centre[: xy.shape[-1]]) / self.length
 
     def time(self, t: np.ndarray) -> np.ndarray:
         return (t - self.start) * (self.speed / self.length)

@@ -1,22 +1,26 @@
 """A fit under way: the network as it stands, and the moves that improve it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from flowmend.flow.edges import Edges
+from flowmend.flow.gaussians import Gaussians, Rings
 from flowmend.flow.lattice import Lattice
 from flowmend.flow.layer import Layer
 from flowmend.flow.misfit import Misfit, Moments, noise_of
 from flowmend.flow.observations import Observations
 from flowmend.flow.physics import Physics
+from flowmend.flow.polynomials import Polynomials
 from flowmend.flow.prior import Prior
 from flowmend.flow.terms import Terms
 from flowmend.flow.timeline import Timeline
 from flowmend.flow.trust import Trust
 from flowmend.flow.unknowns import Unknowns
+from flowmend.flow.volume import Spectrum
 from flowmend.solve.device import Device
 from flowmend.solve.gauss_newton import Step, Strain
 
@@ -44,9 +48,13 @@ class Setting:
         return {name: Moments(column, modes) for name, column in self.observations.columns.items()}
 
 
-def layer_on(lattice: Lattice, edges: Edges, curl: bool = True) -> Layer:
-    corners = np.reshape([(*c.source, c.inwards) for c in edges.singular if curl], (-1, 3))
-    return Layer(corners, lattice.centres, _WIDTH * lattice.sides, curl)
+def layer_on(lattice: Lattice | Spectrum, edges: Edges, leaky: bool = False) -> Layer:
+    form = replace(edges.form, leaky=leaky)
+    if isinstance(lattice, Spectrum):
+        return Polynomials(lattice.indices, lattice.halves, form)
+    corners = np.reshape([(*c.source, c.inwards) for c in edges.singular if not leaky], (-1, 3))
+    kind = Gaussians if form.space == "plane" else Rings
+    return kind(corners, lattice.centres, _WIDTH * lattice.sides, form)
 
 
 class State:
@@ -54,21 +62,22 @@ class State:
     misfits: dict[str, Misfit]
     weights: np.ndarray  # (heads, modes, units)
 
-    def __init__(self, setting: Setting, aspect: float, curl: bool = True) -> None:
+    def __init__(self, setting: Setting, aspect: Any, leaky: bool = False) -> None:
         self.setting, self.used = setting, setting.used
         self.viscosity = setting.viscosity or _FIRST_VISCOSITY
         self.variances = np.full(len(setting.moments), 0.1)  # of each column's noise
         self.freedom = np.zeros(len(setting.moments))  # the parameters that each pays for
+        self.viscosity_variance = self.viscosity**2
         self.trust = Trust()
         self.physics: Physics | None = None
         lattice = setting.edges.first_lattice(aspect)
-        layer = layer_on(lattice, setting.edges, curl)
+        layer = layer_on(lattice, setting.edges, leaky)
         self.prior = Prior.first(lattice, layer, setting.edges.unknown, setting.amplitudes)
         self.weights = np.zeros(self.prior.variances.shape)
         self._lay_out()
 
     @property
-    def lattice(self) -> Lattice:
+    def lattice(self) -> Lattice | Spectrum:
         return self.prior.lattice
 
     @property
@@ -81,7 +90,7 @@ class State:
         modes = [timeline.at(timeline.instants(), n) for n in range(2 if timeline.span else 1)]
         pace = float(np.sqrt(np.mean((modes[-1][:, 1:] @ self.setting.amplitudes[1:]) ** 2)))
         gauged = not self.unknowns.eliminates_pressure
-        return Terms.on(self.lattice, self.layer, self.setting.edges, modes, pace, gauged)
+        return Terms.on(self.lattice.grid, self.layer, self.setting.edges, modes, pace, gauged)
 
     @property
     def imbalance(self) -> float:
@@ -90,17 +99,17 @@ class State:
     @property
     def information(self) -> float:
         """The total precision of the velocity readings."""
-        velocity = np.array([name != "p" for name in self.misfits])
+        velocity = np.array([name in self.layer.form.axes for name in self.misfits])
         counts = np.array([misfit.moments.samples.sum() for misfit in self.misfits.values()])
         return float(counts[velocity].sum() / self.variances[velocity].mean())
 
     @property
     def error(self) -> float:
         """About the error in the velocity vector that the noise causes."""
-        return float(np.sqrt(2 * self.freedom.sum() / self.information))
+        return float(np.sqrt(len(self.layer.form.axes) * self.freedom.sum() / self.information))
 
-    def grow(self, lattice: Lattice) -> None:
-        layer = layer_on(lattice, self.setting.edges, self.layer.curl)
+    def grow(self, lattice: Lattice | Spectrum) -> None:
+        layer = layer_on(lattice, self.setting.edges, self.layer.form.leaky)
         self.weights = np.pad(self.weights, [(0, 0), (0, 0), (0, len(layer) - len(self.layer))])
         self.prior = self.prior.grown(lattice, layer)
         self.trust.restart()
@@ -179,9 +188,12 @@ class State:
             self.step = Step(
                 unknowns.blocks, constraints, penalty, readings, self.variances, self.setting.device
             )
-            weights = self.weights + unknowns.weights_of(self.step.step)
             if revisions:
                 self._evidence = self.step.evidence()
+            if constraints and constraints.blocks[-1][-1, -1]:
+                self.viscosity_variance = self.step.settle_parameter()
+            weights = self.weights + unknowns.weights_of(self.step.step)
+            if revisions:
                 self.freedom = self._evidence.freedom
                 self.prior.revise(self._evidence, unknowns, weights, 100 * self.information)
             self._estimate_noise(weights)

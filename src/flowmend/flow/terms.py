@@ -9,14 +9,17 @@ import numpy as np
 import shapely
 
 from flowmend.flow import equations
-from flowmend.flow.edges import Along, Corner, Edges, along
+from flowmend.flow.edges import Along, Corner, Edges
+from flowmend.flow.form import Form
 from flowmend.flow.lattice import Lattice
 from flowmend.flow.layer import Derivative, Layer
 from flowmend.flow.scales import GAUGES
+from flowmend.flow.volume import Grid
 from flowmend.solve.linear import Linear
 
 VISCOSITY = "viscosity"
 _LARGE = 4000  # weights in a head
+_MASS = 3.0  # the weight of continuity, against that of momentum
 Residuals = Callable[[equations.Fields, Any], list[Any]]
 Features = Callable[[Iterable[Derivative]], dict[Derivative, np.ndarray]]
 
@@ -38,7 +41,8 @@ class Term:
         needed: dict[Derivative, None] = {}
 
         def note(field: str, by: str) -> float:
-            needed[layer.source(field, by)[1]] = None
+            if field != equations.CURVATURE:
+                needed[layer.source(field, by)[1]] = None
             return 0.0
 
         residuals(note, 0.0)
@@ -50,6 +54,8 @@ class Term:
         spatial = {key: weights[heads.index(key[0])] @ of for key, of in self.features.items()}
 
         def field(name: str, by: str) -> Any:
+            if name == equations.CURVATURE:
+                return 1 / self.places[:, 1]
             (sign, key), order = self._layer.source(name, by), by.count("t")
             if order >= len(modes):
                 return Linear(0.0, {})
@@ -65,19 +71,20 @@ class Term:
 
 @dataclass(frozen=True)
 class Terms:
-    lattice: Lattice
+    form: Form
+    lattice: Lattice | Grid
     corners: list[Corner]  # that have units
     modes: list[np.ndarray]  # (instants, modes): their values, and in unsteady flow their rates
     pace: float  # about how quickly the velocity changes
-    momentum: Term
-    areas: np.ndarray  # that each place of `momentum` stands for
+    balances: list[Term]  # at the same places, and each trusted by itself; momentum's first
+    areas: np.ndarray  # that each of those places stands for
     boundaries: list[Term]
-    identities: list[Term]  # true by definition: the gauge, and what corners must do
+    identities: list[Term]  # true by definition: the gauge, flow rates, and what corners must do
 
     @classmethod
     def on(
         cls,
-        lattice: Lattice,
+        lattice: Lattice | Grid,
         layer: Layer,
         edges: Edges,
         modes: list[np.ndarray],
@@ -85,31 +92,39 @@ class Terms:
         gauged: bool,
     ) -> "Terms":
         """Each residual is weighted by about the error in velocity that it causes in its cell."""
+        form, dimensions = layer.form, len(layer.form.axes)
         # With fewer, a small network could meet the equations at these places and nowhere else.
-        count = 4 if len(lattice) * modes[0].shape[1] < _LARGE else 2
-        inner = lattice.samples(count)
-        rims = [along(ring, lattice) for ring in edges.rings]
+        count = 4 if len(lattice) * modes[0].shape[1] < _LARGE or dimensions == 3 else 2
+        inner, rims = lattice.samples(count), edges.rims(lattice)
         places = np.concatenate([inner, *(rim.places for rim in rims)])
         cells = np.concatenate([lattice.leaves(inner), *(rim.cells for rim in rims)])
         sizes = lattice.sizes[cells]
-        areas = sizes**2 * np.where(np.arange(len(places)) < len(inner), 2 / count, 0.03)
-        balance = equations.momentum if layer.curl else _momentum_and_mass
-        momentum = Term(layer, places, balance, np.sqrt(areas * 16 * sizes), cells)
-
-        boundaries = []
-        for boundary, path in zip(edges.boundaries, edges.paths, strict=True):
-            rim = along(path, lattice)
-            sizes = lattice.sizes[rim.cells]
-            given = edges.given(boundary, rim.places)
-            residuals = partial(_condition, boundary.kind, rim, sizes, given)
-            boundaries.append(Term(layer, rim.places, residuals, 10 * np.sqrt(sizes), rim.cells))
+        areas = sizes**dimensions * np.where(np.arange(len(places)) < len(inner), 2 / count, 0.03)
+        weights = np.sqrt(areas * 16 * sizes)
+        balances = [Term(layer, places, balance, weights, cells) for balance in _balances(form)]
 
         corners = edges.singular if layer.curl else []
-        identities = [_corner_pressures(layer)] if corners else []
+        identities = [_corner_pressures(layer, corners)] if corners else []
         identities += [_jump(corner, layer) for corner in corners if corner.jumps]
         if not gauged and not any(boundary.kind in GAUGES for boundary in edges.boundaries):
-            identities.append(_zero_mean_pressure(lattice.region, layer))
-        return cls(lattice, corners, modes, pace, momentum, areas, boundaries, identities)
+            identities.append(_zero_mean_pressure(lattice, layer))
+
+        boundaries = []
+        for boundary in edges.boundaries:
+            if boundary.kind == "flow_rate":
+                rim = edges.along(boundary, lattice, density=40 // dimensions**2)
+                identities.append(_flow_rate(rim, edges.flow_rate(boundary), layer))
+                continue
+            rim = edges.along(boundary, lattice)
+            sizes, given = lattice.sizes[rim.cells], edges.given(boundary, rim.places)
+            residuals = partial(_condition, boundary.kind, form, rim, sizes, given)
+            weights = 10 * sizes ** ((dimensions - 1) / 2)
+            boundaries.append(Term(layer, rim.places, residuals, weights, rim.cells))
+        return cls(form, lattice, corners, modes, pace, balances, areas, boundaries, identities)
+
+    @property
+    def momentum(self) -> Term:
+        return self.balances[0]
 
     def force(self, viscosity: float) -> float:
         """The size to expect of the forces in the momentum equations."""
@@ -117,7 +132,7 @@ class Terms:
 
     def speeds(self, weights: np.ndarray) -> np.ndarray:
         f = self.momentum.fields(weights, self.modes)
-        return np.hypot(f("u", "").value, f("v", "").value)
+        return np.sqrt(sum(f(component, "").value ** 2 for component in self.form.axes))
 
     def speed(self, weights: np.ndarray) -> float:
         """The root mean square over the fluid and the time."""
@@ -131,29 +146,46 @@ class Terms:
     def imbalance(self, weights: np.ndarray, viscosity: float) -> float:
         f = self.momentum.fields(weights, self.modes)
         forces = [
-            [part.value for part in equations.forces(f, viscosity, c)] for c in equations.AXES
+            [part.value for part in equations.forces(f, viscosity, c, self.form)]
+            for c in self.form.axes
         ]
         return equations.imbalance(np.array(forces), self.areas)
 
 
-def _momentum_and_mass(f: equations.Fields, viscosity: Any) -> list[Any]:
-    return [*equations.momentum(f, viscosity), equations.continuity(f)]
+def _balances(form: Form) -> list[Residuals]:
+    def momentum(f: equations.Fields, viscosity: Any) -> list[Any]:
+        leak = [equations.continuity(f)] if form.leaky else []
+        return [*equations.momentum(f, viscosity, form), *leak]
+
+    if form.space == "3D":
+        return [momentum, lambda f, _: [equations.continuity(f, form) * _MASS]]
+    if form.has_w:
+        return [momentum, lambda f, viscosity: [sum(equations.forces(f, viscosity, "w", form))]]
+    return [momentum]
 
 
 def _condition(
-    kind: str, rim: Along, sizes: np.ndarray, given: np.ndarray, f: equations.Fields, viscosity: Any
+    kind: str,
+    form: Form,
+    rim: Along,
+    sizes: np.ndarray,
+    given: np.ndarray,
+    f: equations.Fields,
+    viscosity: Any,
 ) -> list[Any]:
-    residuals = equations.condition(kind, f, viscosity, rim.normals, given)
+    residuals = equations.condition(kind, f, viscosity, rim.normals, given, form)
     # A gradient causes an error in velocity over about one cell.
-    scales = {"normal_gradient": (sizes, sizes), "slip": (1.0, sizes)}.get(kind, (1.0, 1.0))
-    return [residual * scale for residual, scale in zip(residuals, scales, strict=False)]
+    first = {"normal_gradient": 0, "slip": 1}.get(kind, len(residuals))
+    return [*residuals[:first], *(residual * sizes for residual in residuals[first:])]
 
 
-def _zero_mean_pressure(region: shapely.Polygon, layer: Layer) -> Term:
-    bounds = np.reshape(region.bounds, (2, 2)).T
-    axes = [np.linspace(a, b, 2 * max(round(32 * (b - a)), 8) + 1)[1::2] for a, b in bounds]
-    places = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 2)
-    places = places[shapely.contains_xy(region, places)]
+def _zero_mean_pressure(lattice: Lattice | Grid, layer: Layer) -> Term:
+    bounds, density = np.reshape(lattice.region.bounds, (2, 2)).T, 32
+    if isinstance(lattice, Grid):
+        bounds, density = np.outer(lattice.halves, [-1, 1]), 16
+    axes = [np.linspace(a, b, 2 * max(round(density * (b - a)), 8) + 1)[1::2] for a, b in bounds]
+    places = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(axes))
+    places = places[shapely.contains_xy(lattice.region, places[:, :2])]
 
     def mean(keys: Iterable[Derivative]) -> dict[Derivative, np.ndarray]:
         return {k: of.mean(axis=1, keepdims=True) for k, of in layer.features(places, keys).items()}
@@ -161,12 +193,28 @@ def _zero_mean_pressure(region: shapely.Polygon, layer: Layer) -> Term:
     return Term(layer, places[:1], lambda f, _: [f("p", "")], 10.0, features=mean)
 
 
-def _corner_pressures(layer: Layer) -> Term:
+def _flow_rate(rim: Along, rate: float, layer: Layer) -> Term:
+    """The mean velocity through a piece of the edge."""
+    axes, area = layer.form.axes, rim.areas.sum()
+    shares = {
+        layer.source(c)[1]: n * rim.areas / area for c, n in zip(axes, rim.normals, strict=True)
+    }
+
+    def mean(keys: Iterable[Derivative]) -> dict[Derivative, np.ndarray]:
+        return {k: of @ shares[k][:, None] for k, of in layer.features(rim.places, keys).items()}
+
+    def residuals(f: equations.Fields, _: Any) -> list[Any]:
+        return [sum(f(component, "") for component in axes) + rate / area]
+
+    return Term(layer, rim.places[:1], residuals, 300.0, features=mean)
+
+
+def _corner_pressures(layer: Layer, corners: list[Corner]) -> Term:
     """Stokes' equations tie the weight of a corner's pressure unit to that of its velocity."""
     own = np.eye(len(layer), layer.first_monomial)
     return Term(
         layer,
-        np.repeat(layer.corners[:, :2], 2, axis=0),
+        np.repeat([corner.source for corner in corners], 2, axis=0),
         lambda f, viscosity: [f("p", "") - viscosity * f("u", "")],
         300.0,
         features=lambda keys: dict.fromkeys(keys, own),

@@ -8,7 +8,7 @@ import numpy as np
 from flowmend.flow import growth
 from flowmend.flow.edges import Edges
 from flowmend.flow.observations import Observations
-from flowmend.flow.smoothing import first_aspect, smoothed
+from flowmend.flow.smoothing import smoothed
 from flowmend.flow.state import Setting, State, layer_on
 from flowmend.flow.timeline import Modes, Timeline
 from flowmend.solve.device import Device
@@ -59,8 +59,7 @@ def train(
         from flowmend.flow.modes import learn_modes  # which imports SciPy
 
         progress(0.02, "Finding how the flow changes in time")
-        lattice = edges.first_lattice(first_aspect(edges.rings[0]))
-        layer = layer_on(lattice.split(np.arange(len(lattice)), effort.units // 2), edges)
+        layer = layer_on(edges.first_lattice(edges.usual_aspect).finer(effort.units // 2), edges)
         modes = learn_modes(observations, layer, effort.modes, effort.tolerance)
     used = _all_but_some(observations, random)
     setting = Setting(
@@ -130,14 +129,14 @@ def _slight(change: float, state: State, tolerance: float) -> bool:
 
 def _refine(state: State, effort: Effort, progress: Progress) -> None:
     most, steady = effort.units, state.unknowns.modes == 1
-    if state.unknowns.whole and not steady:
+    if state.unknowns.whole and not steady and state.imbalance < _INTRICATE / 2:
         most = min(most, _MOST_COUPLED // (state.unknowns.modes * len(state.unknowns.heads)))
     for done in range(effort.rounds):
         # A small network can meet the equations and yet be too stiff to show what edges might do.
         if (done > 1 or not steady) and state.imbalance < 0.1 * max(state.error, effort.tolerance):
             return
         before = state.weights
-        if steady and state.layer.curl and state.imbalance > _INTRICATE:
+        if steady and len(state.layer.heads) == 2 and state.imbalance > _INTRICATE:
             most = int(1.8 * effort.units)
         lattice = growth.finer(state, [growth.unexplained(state), growth.unbalanced(state)], most)
         if lattice is state.lattice:

@@ -25,11 +25,14 @@ class Trust:
     def restart(self) -> None:
         """Search anew, as a larger network may bear more."""
         self._stride, self._rose = _STRIDE, False
-        self._foreseen: np.ndarray | None = None
+        self._foreseen: list[np.ndarray] | None = None
 
     def expect(self, residuals: list[np.ndarray]) -> None:
         """Note what a step leaves of `rows`, to first order."""
-        self._foreseen = (residuals[0] ** 2 + residuals[1] ** 2).sum(axis=0) / self.firmness
+        self._foreseen = [
+            np.sum(np.square(residuals[rows]), axis=(0, 1)) / firmness
+            for rows, firmness in self._balances
+        ]
         self._stepped = True
 
     def revise(self, strain: Strain, most: float) -> None:
@@ -46,23 +49,21 @@ class Trust:
         # The first step finds a pressure. Until then the residual says nothing.
         infer, force, misses = infer and self._stepped, terms.force(viscosity), self._foreseen
         if misses is None:
-            misses = terms.strain(terms.momentum, weights, viscosity) * self._stepped / force**2
-        misses = misses + self._at_corners(terms, weights) / force**2
-        lattice, cells = terms.lattice, terms.momentum.cells
-        pooled = np.zeros(len(lattice))
-        for pool in (np.arange(len(lattice)), lattice.parents):
-            sums, counts = (np.bincount(pool[cells], part, len(pool)) for part in (misses, None))
-            pooled += (sums / np.maximum(counts, 1))[pool] / 2
+            strains = (terms.strain(term, weights, viscosity) for term in terms.balances)
+            misses = [strain * self._stepped / force**2 for strain in strains]
+        allowance = self._at_corners(terms, weights) / force**2
+        kept = [1 / (1 + _GIVE * self.level * _pooled(miss + allowance, terms)) for miss in misses]
+        firmness = [self.level * share[terms.momentum.cells] for share in kept]
+        self.firmness, firm = firmness[0], max(self.level, _LEAST_ON_BOUNDARIES)
+        axes = len(terms.form.axes)
+        other = axes + terms.form.leaky  # the row of the balance, if any, that follows momentum's
+        self._balances = list(zip([slice(axes), slice(other, other + 1)], firmness, strict=False))
+        precisions = [(t, f / force**2) for t, f in zip(terms.balances, firmness, strict=True)]
         # Boundaries give way with the equations, or they would push all the error into those.
-        kept = 1 / (1 + _GIVE * self.level * pooled)
-        self.firmness = self.level * kept[cells]
-        firm = max(self.level, _LEAST_ON_BOUNDARIES)
-        precisions = [(terms.momentum, self.firmness / force**2)]
-        precisions += [(term, firm * kept[term.cells]) for term in terms.boundaries]
+        precisions += [(term, firm * kept[0][term.cells]) for term in terms.boundaries]
         precisions += [(term, np.array(firm / force**2)) for term in terms.identities]
 
         rows, instants = [], len(terms.modes[0])
-        viscous = _viscous_share(terms, weights, viscosity) if infer else 0.0
         for term, precision in precisions:
             scale = (
                 np.ones((instants, len(term.places))) * term.weights * np.sqrt(precision / instants)
@@ -72,8 +73,6 @@ class Trust:
                 slope = residual.slopes.pop(VISCOSITY, None)
                 if slope is None or not infer:
                     slope = np.zeros(scale.shape)
-                elif term is terms.momentum:
-                    slope = slope - residual.value * viscous / viscosity
                 rows.append(Rows(term, residual.value, residual.slopes, slope))
         return rows
 
@@ -84,6 +83,8 @@ class Trust:
         allowance the equations would erase the jump to be rid of it.
         """
         corners, term = terms.corners, terms.momentum
+        if not corners:
+            return np.zeros(())
         squares = (weights[1, :, : 2 * len(corners)] ** 2).sum(axis=0).reshape(-1, 2).sum(axis=1)
         found = squares * [not corner.jumps for corner in corners]
         self._corner_speeds = np.maximum(self._corner_speeds, found)
@@ -93,15 +94,11 @@ class Trust:
         return (0.2 * self._corner_speeds @ (1 / distances / fading) * term.weights) ** 2
 
 
-def _viscous_share(terms: Terms, weights: np.ndarray, viscosity: float) -> np.ndarray:
-    """The share of a residual's variance that is the network's error in the friction.
-
-    That part shrinks with the viscosity, so plain least squares would lower the viscosity to be
-    rid of it. Measuring the residual against its own scale, as total least squares does, removes
-    the bias. Where the equations fit badly the residual has other causes, and needs no such care.
-    """
-    sides = terms.lattice.sides[terms.momentum.cells].min(axis=1)
-    cell_reynolds = (terms.speeds(weights) + terms.pace) * sides / viscosity
-    return (
-        1 / (1 + (cell_reynolds / 3) ** 2) / (1 + (terms.imbalance(weights, viscosity) / 0.3) ** 4)
-    )
+def _pooled(misses: np.ndarray, terms: Terms) -> np.ndarray:
+    """For each cell, the mean of its own misses and of its parent's."""
+    lattice, cells = terms.lattice, terms.momentum.cells
+    pooled = np.zeros(len(lattice))
+    for pool in (np.arange(len(lattice)), lattice.parents):
+        sums, counts = (np.bincount(pool[cells], part, len(pool)) for part in (misses, None))
+        pooled += (sums / np.maximum(counts, 1))[pool] / 2
+    return pooled

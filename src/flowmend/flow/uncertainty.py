@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from flowmend.flow.layer import FIELDS
 from flowmend.flow.network import Network
 from flowmend.flow.state import State
 
@@ -38,8 +37,7 @@ def network_of(
 
 
 def viscosity_std(state: State) -> float:
-    load = state.unknowns.vector_of(np.zeros(state.unknowns.shape), 1.0)
-    variance = state.step.solve(load, tolerance=0.1)[-1] * _widening(state)
+    variance = state.viscosity_variance * _widening(state)
     # What the network cannot balance is a pattern, which does not average out as noise does.
     return float(np.hypot(np.sqrt(variance), 0.6 * state.imbalance * state.viscosity))
 
@@ -65,8 +63,9 @@ def _shares(state: State, roots: np.ndarray, random: np.random.Generator) -> np.
     draw = completed(state.step.solve(-load, tolerance=0.1))
 
     drawn, expected = np.zeros(draw.shape[:2]), np.zeros((len(draw), 1))
-    for name, response in state.layer.responses(sample_places(state, 400, random), FIELDS).items():
+    places, fields = sample_places(state, 400, random), state.layer.form.fields
+    for name, response in state.layer.responses(places, fields).items():
         head = state.layer.head_of(name)
         drawn[head] += ((draw[head] @ response) ** 2).sum(axis=1)
         expected[head] += ((roots[head] @ response) ** 2).sum()
-    return drawn / expected
+    return np.divide(drawn, expected, out=np.ones_like(drawn), where=expected > 0)

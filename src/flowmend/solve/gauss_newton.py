@@ -106,6 +106,24 @@ class Step:
         # A draw from the posterior is len(gradient) away in the matrix's norm: aim well inside.
         self.step = self.solve(-gradient, 0.02, 1e-3 * len(gradient))
 
+    def settle_parameter(self) -> float:
+        """Let the readings alone set the last unknown, a parameter of the constraints.
+
+        Constraints that cannot be met exactly would pull it to wherever they are easiest. So it
+        moves, with the other unknowns following, until the readings' residuals show no trace of
+        that way. Returns its variance.
+        """
+        way = self.solve(np.eye(1, len(self.step), len(self.step) - 1)[0], 0.02)
+        held, way = way[-1], way / way[-1]
+        slope = sum(way @ s.slope_at(self.step) * weight for s, weight in self._readings)
+        curvature = sum(way @ s.times(way) * weight for s, weight in self._readings)
+        damping = self.penalty.precision[-1]
+        variance = 1 / (curvature + damping)
+        self.step = self.step - way * (slope + damping * self.step[-1]) * variance
+        if len(self.blocks) == 1:
+            self.covariances[0] += np.outer(way, way * max(variance - held, 0))
+        return float(variance)
+
     def solve(self, load: np.ndarray, tolerance: float, enough: float = 0.0) -> np.ndarray:
         """The matrix's inverse times `load`, to a relative error or an absolute squared one."""
         if len(self.blocks) == 1:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from flowmend.flow import equations
+from flowmend.flow.form import PLANE
 from flowmend.flow.layer import FIELDS
 from flowmend.flow.recipes.jets import SLOPES, Jet, Slopes, activate, closure
 
@@ -80,6 +81,7 @@ class DeepNetwork:
     activation: str
     layers: Layers
     level: np.ndarray  # (2, n): times, and what is taken off the pressure at each
+    form = PLANE
 
     def tensors(self) -> dict[str, np.ndarray]:
         return {"level": self.level} | {

@@ -8,6 +8,7 @@ import numpy as np
 
 from flowmend.errors import needs_extra
 from flowmend.flow import equations
+from flowmend.flow.form import PLANE
 from flowmend.flow.layer import FIELDS
 from flowmend.flow.model import Flow
 from flowmend.flow.problem import Problem
@@ -123,5 +124,5 @@ def _dimensionless(layers: Layers, problem: Problem) -> Layers:
 
 
 def _imbalance(f: equations.Fields, viscosity: float) -> float:
-    forces = np.array([equations.forces(f, viscosity, c) for c in equations.AXES])
+    forces = np.array([equations.forces(f, viscosity, c) for c in PLANE.axes])
     return equations.imbalance(forces[:, :, None])
