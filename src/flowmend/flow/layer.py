@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from flowmend.flow.form import Form
 
 # A head, then how often it is differentiated along each axis.
-Derivative = tuple[str, *tuple[int, ...]]
+Derivative = tuple[Any, ...]
 # In a plane, velocity is the curl of the stream function.
 FIELDS: dict[str, tuple[float, Derivative]] = {
     "u": (1.0, ("psi", 0, 1)),

@@ -42,8 +42,9 @@ def form_of(case: Case, readings: Readings) -> Form:
         )
     # Plane solvers export a w of zeros.
     has_w = deep or ("w" in columns and bool(np.any(np.abs(columns["w"]) > 0)))
-    space = "3D" if deep else "axisymmetric" if case.axisymmetric else "plane"
-    return Form(space, has_w, turbulence)
+    return Form(
+        "3D" if deep else "axisymmetric" if case.axisymmetric else "plane", has_w, turbulence
+    )
 
 
 def columns_of(readings: Readings, form: Form) -> dict[str, np.ndarray]:

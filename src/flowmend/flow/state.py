@@ -67,7 +67,6 @@ class State:
         self.viscosity = setting.viscosity or _FIRST_VISCOSITY
         self.variances = np.full(len(setting.moments), 0.1)  # of each column's noise
         self.freedom = np.zeros(len(setting.moments))  # the parameters that each pays for
-        self.viscosity_variance = self.viscosity**2
         self.trust = Trust()
         self.physics: Physics | None = None
         lattice = setting.edges.first_lattice(aspect)
@@ -188,12 +187,9 @@ class State:
             self.step = Step(
                 unknowns.blocks, constraints, penalty, readings, self.variances, self.setting.device
             )
-            if revisions:
-                self._evidence = self.step.evidence()
-            if constraints and constraints.blocks[-1][-1, -1]:
-                self.viscosity_variance = self.step.settle_parameter()
             weights = self.weights + unknowns.weights_of(self.step.step)
             if revisions:
+                self._evidence = self.step.evidence()
                 self.freedom = self._evidence.freedom
                 self.prior.revise(self._evidence, unknowns, weights, 100 * self.information)
             self._estimate_noise(weights)

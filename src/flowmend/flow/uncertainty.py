@@ -37,7 +37,8 @@ def network_of(
 
 
 def viscosity_std(state: State) -> float:
-    variance = state.viscosity_variance * _widening(state)
+    load = state.unknowns.vector_of(np.zeros(state.unknowns.shape), 1.0)
+    variance = state.step.solve(load, tolerance=0.1)[-1] * _widening(state)
     # What the network cannot balance is a pattern, which does not average out as noise does.
     return float(np.hypot(np.sqrt(variance), 0.6 * state.imbalance * state.viscosity))
 

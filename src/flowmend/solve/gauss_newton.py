@@ -10,6 +10,7 @@ matrix's diagonal. They precondition conjugate gradients on the exact matrix.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -98,31 +99,39 @@ class Step:
         self._readings = list(zip(readings, 1 / variances, strict=True))
         self._squares = self._readings + ([(constraints, 1.0)] if constraints else [])
         self._priors = [self._prior(number) for number in range(len(blocks))]
-        self.covariances = [
-            device.inverse(sum((s.blocks[number] * w for s, w in self._readings), prior))
+        matrices = (
+            sum((s.blocks[number] * w for s, w in self._readings), prior)
             for number, prior in enumerate(self._priors)
-        ]
+        )
         gradient = penalty.times(penalty.offset) + sum(s.gradient * w for s, w in self._squares)
+        if len(blocks) == 1 and constraints and constraints.blocks[0][-1, penalty.grouped :].any():
+            self._settle(next(matrices), gradient)
+            return
+        self.covariances = [device.inverse(matrix) for matrix in matrices]
         # A draw from the posterior is len(gradient) away in the matrix's norm: aim well inside.
         self.step = self.solve(-gradient, 0.02, 1e-3 * len(gradient))
 
-    def settle_parameter(self) -> float:
-        """Let the readings alone set the last unknown, a parameter of the constraints.
+    def _settle(self, matrix: np.ndarray, gradient: np.ndarray) -> None:
+        """Solve one block, letting only the readings speak on its last unknown, a parameter.
 
-        Constraints that cannot be met exactly would pull it to wherever they are easiest. So it
-        moves, with the other unknowns following, until the readings' residuals show no trace of
-        that way. Returns its variance.
+        Constraints that cannot be met exactly would pull it to wherever they are easiest. The
+        evidence divides that pull out: it is what remains of their slope and curvature once the
+        other unknowns have followed without the readings.
         """
-        way = self.solve(np.eye(1, len(self.step), len(self.step) - 1)[0], 0.02)
-        held, way = way[-1], way / way[-1]
-        slope = sum(way @ s.slope_at(self.step) * weight for s, weight in self._readings)
-        curvature = sum(way @ s.times(way) * weight for s, weight in self._readings)
-        damping = self.penalty.precision[-1]
-        variance = 1 / (curvature + damping)
-        self.step = self.step - way * (slope + damping * self.step[-1]) * variance
-        if len(self.blocks) == 1:
-            self.covariances[0] += np.outer(way, way * max(variance - held, 0))
-        return float(variance)
+        penalty, way = self.penalty, self._unread[0][-1]
+        own = gradient - sum(s.gradient * weight for s, weight in self._readings)
+        gradient[-1] -= way @ own / way[-1]
+        matrix[-1, -1] -= 1 / way[-1] - penalty.precision[-1]
+        self.covariances = [covariance := self._device.inverse(matrix)]
+        self.step = -covariance @ gradient
+        # The penalty shrinks the others, and the parameter should not make up for that.
+        left = sum(s.slope_at(self.step) * weight for s, weight in self._readings)
+        self.step -= covariance[-1] * (covariance[-1] @ left / covariance[-1, -1])
+
+    @cached_property
+    def _unread(self) -> list[np.ndarray]:
+        """Each block's covariance without the readings."""
+        return [self._device.inverse(prior) for prior in self._priors]
 
     def solve(self, load: np.ndarray, tolerance: float, enough: float = 0.0) -> np.ndarray:
         """The matrix's inverse times `load`, to a relative error or an absolute squared one."""
@@ -156,9 +165,9 @@ class Step:
 
     def evidence(self) -> Evidence:
         penalty = self.penalty
-        pairs = list(zip(self.blocks, self._priors, self.covariances, strict=True))
-        before = [self._given_parameters(block, self._device.inverse(p)) for block, p, _ in pairs]
-        after = [self._given_parameters(block, covariance) for block, _, covariance in pairs]
+        before = list(map(self._given_parameters, self.blocks, self._unread))
+        after = list(map(self._given_parameters, self.blocks, self.covariances))
+        del self._unread
         fitted = penalty.offset + self.step
         pull = self.constraints.slope_at(self.step) if self.constraints else np.zeros_like(fitted)
         # Without the readings, the solution would move by this much.
