@@ -81,6 +81,9 @@ def test_wide_files_as_they_come(read, text, times):
         ("13 January 2024 12:00", "13 January 2024 13:00"),
         ("2024/01/13 12:00:00.000", "2024/01/13 13:00:00.000"),
         ("20240113T120000Z", "20240113T130000Z"),
+        ("Sat Jan 13 12:00:00 2024", "Sat Jan 13 13:00:00 2024"),
+        ("12:00 13.01.2024", "13:00 13.01.2024"),
+        ("13JAN2024:12:00:00", "13JAN2024:13:00:00"),
         ("202401131200", "202401131300"),
         ("2024-01-13 13:00 CET", "2024-01-13 14:00 CET"),
         ("45304.5", "45304.54167"),
@@ -101,6 +104,8 @@ def test_spellings_of_a_time(read, first, second):
         ["Date,Time,A,B\n45304,0.5,1.5,1\n45304,0.541666667,2.5,0\n"],
         ["From,{0}\nTags: A B\n\nTime,A,B\n,Level of the tank,Pump\n,m,-\n{0},1.5,1\n{1},2.5,0\n"],
         ["t,A,B\n{1},2.5,0\n{0},1.5,1\n{0},1.5,1\nt,A,B\n{0},Bad,1\nTotal,4,1\n"],
+        ["Year,Month,Day,Hour,Minute,A,B\n2024,1,13,12,0,1.5,1\n2024,1,13,13,0,2.5,0\n2 rows\n"],
+        ["Day,Time,A,B\n2024-01-13 00:00:00,12:00,1.5,1\n2024-01-13 00:00:00,13:00,2.5,0\n"],
         ["t,A,t,B\n{0},1.5,{1},0\n{1},2.5,{0},1\n"],
         ["t,A\n{0},1.5\n{1},2.5\n", "t;C;B\n{0};7;1\n{1};7;0\n"],
         ["t,A,B\n{1},2.5,0\n", "t,B,A\n{0},1,1.5\n{1},0,2.5\n"],
@@ -218,6 +223,7 @@ def test_values_logged_on_a_change_are_carried_forward_and_into_the_replay(shape
 def test_lost_readings_and_slow_sensors_are_not_carried_forward(shape, share):
     table = station().mask(np.random.default_rng(1).random((600, 4)) < share)
     table["slow"] = station()["L"][::3]
+    table["sawtooth"] = np.where(table["L"].isna(), np.nan, np.arange(600) % 50)
     table["always"] = np.sin(np.arange(600))
     wide = read_wide(shape(table), list(table))
     assert not wide.on_change.any()
@@ -247,6 +253,7 @@ def test_tags_logged_at_times_of_their_own_share_rows_that_hold_nothing_later():
         (["t,A [m],B\n0,1,2\n", "t,A [ft],B\n1,1,2\n"], {}, "The unit of A is m in .* and ft in"),
         (["t,A\n0,1\n", "t,B\n2024-01-01,1\n"], {}, "its times are dates, but"),
         (["t,tag,value\n0,A,1\n0,BB,1\n"], {}, "'B' is unknown here.* Is it 'BB'"),
+        (["2024-01-01 00:00,A,1\n2024-01-01 00:00,B,1\n"], {}, "line 1: is no header"),
         (["t,A,B\n"], {}, "has no rows"),
         (["t,A,B\n0,1,2\n"], {"time_zone": "Rome"}, 'such as "Europe/Rome"'),
         (["t,A,B\n0,1,2\n"], {"dayfrist": True}, "historian.dayfrist: is not a key"),

@@ -16,15 +16,26 @@ from flowmend.readings.numbers import NumberReader, is_number
 from flowmend.units import parse_unit
 
 DAY = 86_400
+REMEDY = "Give a number, or a date such as 2024-02-01T13:45:00, in every row."
 _EXCEL_1970 = 25_569  # the serial number of that year's first day
 _SERIALS = (32_874, 73_051)  # from 1990 to 2100
 _INTERVALS = np.array([5, 10, 15, 20, 30, 60, 120, 180, 300, 600, 900, 1200, 1800, 3600, 7200])
 _PARTS = (
     r"(?i)^(?<day>\d{1,4}[-/.] ?\w{1,9}[-/.] ?\d{1,4}\.?|\d{8}|\d{5}|.*?[a-z]{3}.*?\d{2,4})"
-    r"(?:(?:[T_]|,?\s+(?:at |- )?)(?<hour>\d\d?)"
+    r"(?:(?:[T_:]|,?\s+(?:at |- )?)(?<hour>\d\d?)"
     r"(?:[:.h]?(?<minute>\d\d)(?:[:.]?(?<second>\d\d(?:[.,:]\d+)?))?)?\s*(?<half>[ap]\.?m\.?)?)?"
     r"\s*(?<zone>Z|[a-z]{3,4}|(?:UTC|GMT)?[-+]\d\d?(?::?\d\d)?)?(?:\[[\w/]+\])?$"
 )
+_NUMBER = r"^[-+−]?[\d.,'\s]*\d\.?([eE][-+]?\d+)?$"
+_SPAN = r"^(?:(\d+) days?,? )?(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?$"
+_COMPACT = r"(?:19|20)\d\d[01]\d[0-3]\d"
+_RESPELLINGS = {
+    r"^(\d{5}) 0?([.,]\d+)?$": "$1$2",  # Excel's day, and its fraction from another column
+    r"[ T]0?0:00(?::00)? (\d)": " $1",  # a day at its midnight, and a time from another column
+    rf"^({_COMPACT})(\d{{4}}|\d{{6}})$": "$1 $2",
+    r"^(\d+:[\d:.]+(?: ?[AaPp][Mm])?),? (\d.*\d{2})$": "$2 $1",
+    r"^(.*[a-z]{2} +\d+) (\d+:[\d:.]+(?: [A-Z]+)?) (\d{4})$": "$1 $3 $2",  # as C's ctime has it
+}
 _NUMERIC_DAY = re.compile(r"(\d{1,4})[-/.] ?(\d\d?)[-/.] ?(\d{1,4})\.?|(\d{4})(\d\d)(\d\d)")
 _OFFSET = re.compile(r"(?:UTC|GMT)?([-+])(\d\d?):?(\d\d)?")
 _ZONES = {
@@ -32,10 +43,6 @@ _ZONES = {
     **{"MESZ": 2, "EET": 2, "EEST": 3, "EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7},
     **{"MDT": -6, "PST": -8, "PDT": -7, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13},
 }
-
-
-class AmbiguousDates(InputError):
-    """The day and the month cannot be told apart."""
 
 
 @dataclass(frozen=True)
@@ -47,19 +54,28 @@ class Moments:
     offsets: np.ndarray | None = None  # seconds ahead of UTC, of dates that have a zone
 
 
+def are_times(texts: pl.Series) -> np.ndarray:
+    """Which texts have the form of a time."""
+    return _respelled(texts).str.contains(f"{_NUMBER}|{_SPAN}|{_PARTS}").to_numpy()
+
+
 def read_moments(
     texts: pl.Series, heading: str, reader: NumberReader, place: Callable[[int], str]
 ) -> Moments:
-    texts = texts.str.replace(r"^(\d{5}) 0?([.,]\d+)?$", "$1$2")  # Excel's day, and its fraction
-    if (
-        is_number(texts[0])
-        and not texts.str.contains(r"^(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})$").all()
-    ):
+    texts = _respelled(texts)
+    is_compact = "dat" in heading.lower() and texts.str.contains(f"^{_COMPACT}$").all()
+    if is_number(texts[0]) and not is_compact and not re.match(f"{_COMPACT} ", texts[0]):
         return _numbers(texts.to_list(), heading, reader, place)
-    if texts.str.contains(r"^\d+:\d\d(:\d\d(\.\d+)?)?$").all():
-        parts = [[*map(float, text.split(":")), 0][:3] for text in texts]
-        return _either(np.array(parts) @ [3600, 60, 1], stamps=texts.to_numpy().astype(str))
-    return _dates(texts.str.replace(r"^(\d{8})(\d{4,6})$", "$1 $2"), heading, place)
+    if texts.str.contains(_SPAN).all():
+        parts = texts.str.extract_groups(_SPAN).struct.unnest().cast(pl.Float64).fill_null(0)
+        return _either(parts.to_numpy() @ [DAY, 3600, 60, 1], texts.to_numpy().astype(str))
+    return _dates(texts, heading, place)
+
+
+def _respelled(texts: pl.Series) -> pl.Series:
+    for pattern, spelling in _RESPELLINGS.items():
+        texts = texts.str.replace(pattern, spelling)
+    return texts
 
 
 def _either(seconds: np.ndarray, stamps: np.ndarray | None = None) -> Moments:
@@ -115,10 +131,7 @@ def _are_serials(numbers: np.ndarray, name: str) -> bool:
 def _dates(texts: pl.Series, heading: str, place: Callable[[int], str]) -> Moments:
     def refuse(bad: np.ndarray) -> None:
         for row in map(int, np.flatnonzero(bad)[:1]):
-            raise InputError(
-                f"{place(row)}: {texts[row][:40]!r} is not a time. "
-                "Give a number, or a date such as 2024-02-01T13:45:00, in every row."
-            )
+            raise InputError(f"{place(row)}: {texts[row][:40]!r} is not a time. {REMEDY}")
 
     def each(name: str, meaning: Callable[[str], float]) -> np.ndarray:
         """A part has few distinct texts, so each is read once."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from flowmend.errors import InputError
 from flowmend.readings.historian.cells import BAD
-from flowmend.readings.historian.changes import Sign, carried, sign_of
+from flowmend.readings.historian.changes import Sign, carried, logged_on_change, sign_of
 from flowmend.readings.historian.clocks import Clock
 from flowmend.readings.historian.headings import matches, split, unknown
 from flowmend.readings.historian.logs import Log, logs_of
@@ -197,7 +197,7 @@ def _records(timing: Timed, tags: Sequence[str]) -> tuple[list[_Records], list[s
             differ = np.flatnonzero(
                 ~last[:-1] & np.isfinite(values[:-1]) & (values[:-1] != values[1:])
             )
-            if len(differ) > max(0.25 * len(times), 12):
+            if len(differ) > max(0.25 * len(times), 2):
                 raise InputError(
                     f"{own[-1][0]}: {tag} has different values for the same time {len(differ):,} "
                     f"times, first at {timing.stamps(times[differ[:1]])[0]}. Export the times in "
@@ -222,7 +222,7 @@ def _on_change(
             raise InputError(f"historian.on_change: {tag!r} is not among the tags. Correct it.")
         return np.isin(tags, historian.on_change)
     known = np.isin(tags, list(like.held) if like else []) & (signs != Sign.AGAINST)
-    return known | (signs >= (Sign.FITS if (signs == Sign.PROOF).any() else Sign.PROOF))
+    return known | logged_on_change(signs)
 
 
 def _some(tags: list[str]) -> str:

@@ -11,9 +11,11 @@ class Sign(IntEnum):
     """What a tag's records say of their being logged only on a change."""
 
     AGAINST = 0  # it logs the same value in one row after another
-    NONE = 1
-    FITS = 2  # it would have repeated itself, though it has too few gaps to tell
-    PROOF = 3
+    SLOW = 1  # it is read at even intervals, less often than the others
+    NONE = 2
+    FITS = 3  # it would have repeated itself, though it has too few gaps to tell
+    SWITCH = 4  # proof, from a tag that has a few states
+    GAUGE = 5  # proof, from one that has many values
 
 
 def sign_of(rows: np.ndarray, values: np.ndarray, count: int) -> Sign:
@@ -28,15 +30,24 @@ def sign_of(rows: np.ndarray, values: np.ndarray, count: int) -> Sign:
         return Sign.AGAINST
     moves, gaps = steps[steps > 0], spans > 1
     if len(moves) >= 10 and np.median(spans) > 1 and np.mean(spans == np.median(spans)) > 0.8:
-        return Sign.NONE  # it is read less often than the others
+        return Sign.SLOW
+    distinct = len(np.unique(values[:5000]))
     if np.count_nonzero(gaps) >= 4 and 2 * len(moves) >= len(steps):
         # Either its steps keep clear of zero, as with a dead band, or it falls silent at rest.
         faint = int((moves < 2 * moves.min()).sum())
-        resting = int(np.unique(before[gaps], return_counts=True)[1].max())
-        if faint >= max(_FAINT_STEPS, 20 * again) or resting >= max(3, 0.4 * int(gaps.sum())):
-            return Sign.PROOF
-    is_rounded = len(values) <= 20 or len(np.unique(values[:5000])) < 0.9 * len(values[:5000])
-    return Sign.FITS if is_rounded else Sign.NONE
+        # A lost reading has the next step make up for two, which a dead band does not.
+        faint *= bool(gaps.all() or np.median(steps[gaps]) < 1.5 * np.median(steps[~gaps]))
+        rests = np.unique(before[gaps & (steps > 0)], return_counts=True)[1].max(initial=0)
+        if faint >= _FAINT_STEPS + 20 * again or rests >= max(3 + 5 * again, 0.4 * int(gaps.sum())):
+            return Sign.GAUGE if distinct > 5 else Sign.SWITCH
+    return Sign.FITS if len(values) <= 20 or distinct < 0.9 * len(values[:5000]) else Sign.NONE
+
+
+def logged_on_change(signs: np.ndarray) -> np.ndarray:
+    """Tags of one historian are mostly logged alike, so proof from some speaks for others."""
+    if (signs == Sign.GAUGE).any() and not (signs == Sign.AGAINST).any():
+        return signs >= Sign.NONE
+    return (signs >= Sign.FITS) & (signs >= Sign.SWITCH).any()
 
 
 def carried(column: np.ndarray, first: float) -> np.ndarray:

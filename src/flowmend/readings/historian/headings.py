@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import takewhile
 
 from flowmend.errors import InputError
 from flowmend.readings.columns import listed
@@ -20,7 +21,7 @@ _TIME = re.compile(
 _DAY = re.compile(r"\d{1,4}([-/.]) ?\w{1,9}\1 ?\d{2,4}|[A-Za-z]{3}.{0,8}\b(19|20)\d\d\b")
 _CLOCK = re.compile(r"\d:\d\d")
 _TAG = re.compile(
-    r"(tag|point|sensor|signal|variable|item|channel|measurement|parameter|series|source)"
+    r"(tag|point|sensor|signal|variable|item|channel|measurement|parameter|series|source|field)"
     r"(name|id|path)?|name|id|messstelle"
 )
 _VALUE = re.compile(
@@ -31,6 +32,7 @@ _QUALITY = re.compile(
 )
 _OWN_QUALITY = re.compile(r"(.+?)[\W_]+(quality|qual)\W*", re.I)
 _OWN_VALUE = re.compile(r"(.+?)[\W_]+value\W*", re.I)
+_CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 _REACH = 100  # lines within which the header stands
 
 
@@ -48,7 +50,7 @@ class Channel:
 class Group:
     """Columns that share their times."""
 
-    time: tuple[int, ...]  # one column, or the date and the time of day
+    time: tuple[int, ...]  # one column; or the date and the time of day; or the year and so on
     channels: list[Channel]
     tag: int | None = None  # these two in a long table
     unit: int | None = None
@@ -141,6 +143,8 @@ def find_groups(
     A table that has only a column called value holds the tag `stem`.
     """
     sample = [[cell for cell in cells if cell.strip()] for cells in sample]
+    if any(_DAY.fullmatch(label.split(" ")[0].split("T")[0]) and ":" in label for label in labels):
+        raise InputError(f"{where}: is no header. Put a row of names on top, as in time,tag,value.")
     named = {i for found in matches(labels, wanted or ()).values() for i in found}
     times = _time_columns(labels, sample, named, where)
     rest = [i for i in range(len(labels)) if not any(i in columns for columns in times)]
@@ -185,6 +189,9 @@ def _time_columns(
         )
 
     free = [i for i in range(len(labels)) if i not in named]
+    words = {_word(labels[i]): i for i in free}
+    if len(parts := [*takewhile(words.__contains__, _CALENDAR)]) >= 3:
+        return [tuple(words[part] for part in parts)]
     dated = [i for i in free if all_match(i, _DAY)]
     headed = [i for i in free if _is_time(labels[i])]
     firsts = [i for i in dated if i in headed] or dated or headed or [0]

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from flowmend.errors import InputError
+from flowmend.readings.dates import REMEDY, are_times
 from flowmend.readings.historian.cells import BAD, doubted, values_of
 from flowmend.readings.historian.headings import Group, find_groups, matches, split
 from flowmend.readings.historian.tables import Chunk, Table, Untidy
@@ -116,8 +117,10 @@ class _Collector:
         self.lines: list[np.ndarray] = []
 
     def add(self, chunk: Chunk) -> None:
-        time, *clock = (chunk.columns[i].cast(pl.String) for i in self.group.time)
-        self.times.add(time + " " + clock[0].fill_null("") if clock else time)
+        time, *rest = (chunk.columns[i].cast(pl.String) for i in self.group.time)
+        for mark, part in zip("-- ::" if rest[1:] else " ", rest, strict=False):
+            time = time + mark + part.str.strip_chars().str.zfill(2 * bool(rest[1:])).fill_null("")
+        self.times.add(time)
         for index, words in self.words.items():
             words.add(chunk.columns[index])
         columns = [chunk.columns[channel.value] for channel in self.group.channels]
@@ -172,27 +175,16 @@ class _Collector:
         heading: str,
     ) -> np.ndarray:
         """The rows that are neither empty, nor the header again, nor a footer such as a total."""
-        timed = (moments.str.contains(r"^\W*\d|\d:\d\d|\d{4}$") & (moments != heading)).to_numpy()[
-            moment
-        ]
+        timed = are_times(moments)[moment]
+        end = len(timed) - timed[::-1].argmax()
+        for row in np.flatnonzero(~timed & np.isfinite(values).any(axis=0)).tolist():
+            text = moments[int(moment[row])]
+            if text != heading and not (row >= end and re.fullmatch(r"\D+", text)):
+                fault = f"{text[:40]!r} is not a time" if text else "has no time"
+                raise InputError(f"{self.table.place(lines[row])}: {fault}. {REMEDY}")
         if not timed.any():
-            raise no_rows(self.table) if not np.isfinite(values).any() else self._untimed(lines[0])
-        last = len(timed) - timed[::-1].argmax()
-        for row in np.flatnonzero(~timed[:last]).tolist():
-            if np.isfinite(values[:, row]).any() and moments[int(moment[row])] != heading:
-                raise self._untimed(lines[row])
-        for row in range(last, len(timed)):
-            if np.isfinite(values[:, row]).any() and not re.search(
-                r"[^\W\d]", moments[int(moment[row])]
-            ):
-                raise self._untimed(lines[row])
+            raise no_rows(self.table)
         return timed
-
-    def _untimed(self, line: int) -> InputError:
-        return InputError(
-            f"{self.table.place(line)}: has no time. Give it a number, or a date such as "
-            "2024-02-01T13:45:00, or remove the row."
-        )
 
     def _tags(
         self, values: np.ndarray, lines: np.ndarray

@@ -7,7 +7,7 @@ from datetime import UTC, timedelta, timezone
 import numpy as np
 
 from flowmend.errors import InputError
-from flowmend.readings.dates import AmbiguousDates, Moments, iso, read_moments
+from flowmend.readings.dates import Moments, iso, read_moments
 from flowmend.readings.historian.clocks import Clock, Walled, in_utc, likely_zone
 from flowmend.readings.historian.logs import Log
 from flowmend.readings.historian.settings import Historian
@@ -125,7 +125,7 @@ def _order(
     if usual is None:
         log, ways = open_[0]
         moment = int((ways[True] != ways[False]).argmax())
-        raise AmbiguousDates(
+        raise InputError(
             f"{log.place(moment)}: in {log.moments[moment]!r} the day and the month cannot be told "
             "apart. Add --day-first or --month-first, or day_first = true or false under "
             "[historian] in guard.toml."
