@@ -38,6 +38,8 @@ def names():
         ("Tank_2_Level", "level 2", True),
         ("Hill Reservoir Depth", "level TANK-HILL", False),
         ("T1_level_ft", "level T1 ft", True),
+        ("T1_LEVEL_PCT", "level T1 %", True),
+        ("PU1_FT", "flow PU1", True),
         ("P_J1", "pressure J1", True),
         ("P_J11", "pressure J-11", True),
         ("MILL_LANE_PRESS_BAR", "pressure MillLane bar", True),
@@ -63,7 +65,17 @@ def test_tags_as_utilities_name_them(names, tag, meaning, is_plain):
 
 @pytest.mark.parametrize(
     "tag",
-    ["PU1_SPEED", "T1.Level.SP", "T1_LEVEL_PCT", "PU1_PRESS", "PU10_FLOW", "FIT-7", "10", "Zone 2"],
+    [
+        "PU1_SPEED",
+        "T1.Level.SP",
+        "PU1_FLOW_PCT",
+        "PU1_RUN_CMD",
+        "PU1_PRESS",
+        "PU10_FLOW",
+        "FIT-7",
+        "10",
+        "Zone 2",
+    ],
 )
 def test_what_would_be_a_guess_is_not_matched(names, tag):
     matches, _ = names.matches(tag, "", False)

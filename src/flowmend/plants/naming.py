@@ -36,13 +36,13 @@ _OTHERS = re.compile(
     r"|(in|out)flow|flag"
 )
 _UNITS = {
-    "level": {"m": "m", "ft|feet": "ft", "cm": "cm", "mm": "mm"},
+    "level": {"m": "m", "ft|feet": "ft", "cm": "cm", "mm": "mm", "%|pct|percent": "%"},
     "pressure": {"m|mh2o|mwc": "m", "psig?": "psi", "barg?": "bar", "kpa": "kPa", "ft": "ft"},
     "flow": {
         "lps|l[_/ ]?s": "L/s",
         "lpm|l[_/ ]?min": "L/min",
         "cmh|m[3³][_/ ]?hr?": "m^3/h",
-        "cmd|m[3³][_/ ]?d": "m^3/d",
+        "m[3³][_/ ]?d": "m^3/d",
         "m[3³][_/ ]?s": "m^3/s",
         "mld": "ML/d",
         "gpm": "gpm",
@@ -142,7 +142,7 @@ class Names:
             naming = FAINT
         assumed = [] if naming == PLAIN or tag == at else [f"that it names the {kind} {at}"]
 
-        if other := next(filter(_OTHERS.fullmatch, rest), "%" * (symbol == "%")):
+        if other := next(filter(_OTHERS.fullmatch, rest), "%" * (symbol == "%" and kind != "tank")):
             return f"{other!r} is not a level, a pressure, a flow or a status" * (naming != FAINT)
         fitting = [measures for measures in dict.fromkeys(said) if kind in PLACES[measures]]
         sides = {_SIDES[word] for word in rest if word in _SIDES}
@@ -160,11 +160,13 @@ class Names:
             if "status" in fitting and len(fitting) > 1:
                 measures = "status" if is_binary else "flow"
             assumed.append(f"that it is a {measures}")
+        if units and measures not in units:
+            return ""
         if not said and (kind == "reservoir" or (is_binary and measures in ("level", "pressure"))):
             naming = FAINT
         spelled = bool(re.search(rf"(?<![^\W_]){re.escape(element.id)}(?![^\W_])", tag))
         naming = PLAIN if tag == at and naming != FAINT else naming
-        rank = naming, tag == at, bool(said), not is_number, len(own), spelled
+        rank = naming, tag == at, bool(said), not is_number, len(own), spelled, bool(units)
         return Match(measures, at, units.get(measures, ""), rank, tuple(assumed))
 
 
@@ -176,7 +178,7 @@ def _readings(tag: str) -> list[tuple[list[str], dict[str, str]]]:
             if match := re.fullmatch(rf"(.+?)[\W_]+({spelling})\W*", tag, re.I):
                 units[measures], stem = symbol, match[1]
     words = _words(stem)
-    readings = [(words, units)]
+    readings = [(_words(tag), {})] * bool(units) + [(words, units)]
     # A letter for the measure may run into the id, as in LT1 and FPU1. PT1 is a transmitter.
     for index, word in enumerate(words):
         if word[0] in "lpfqs" and word[1:] in _KINDS and word not in ("pt", "pi", "pit"):
