@@ -42,6 +42,16 @@ class Family:
         """The kinematic viscosity in SI from all runs, or None where none can tell it."""
         return self.summary["viscosity"]["value"]
 
+    @property
+    def rejected(self) -> "pd.DataFrame | None":
+        """As `Flow.rejected`, with each row's run, counted from zero, in front."""
+        import pandas as pd
+
+        if any(flow.rejects is None for flow in self.flows):
+            return None
+        tables = dict(enumerate(flow.rejected for flow in self.flows))
+        return pd.concat(tables, names=["run", None]).reset_index("run").reset_index(drop=True)
+
     def predict(self, points: Any, *, std: bool = True) -> "pd.DataFrame":
         """As `Flow.predict`, for a table of points that has a column for each input."""
         given = read_points(points, depth=self.flows[0].form.space == "3D")

@@ -6,15 +6,14 @@ import numpy as np
 
 from flowmend.errors import RunError
 from flowmend.flow.faces import edges_of
-from flowmend.flow.frames import sound_frames
 from flowmend.flow.model import Flow
-from flowmend.flow.observations import Observations
 from flowmend.flow.problem import Problem
 from flowmend.flow.reach import Reach, spells_of
 from flowmend.flow.state import State
 from flowmend.flow.summary import Findings, summarise
 from flowmend.flow.training import EFFORTS, Progress, train
 from flowmend.flow.uncertainty import network_of, sample_places, viscosity_std
+from flowmend.flow.worth import Worth
 from flowmend.solve.device import Device
 
 if TYPE_CHECKING:
@@ -46,27 +45,29 @@ def fit_flow(
 def _fit(problem: Problem, device: Device, progress: Progress, states: list[State]) -> Flow:
     case, scales = problem.case, problem.scales
     random = np.random.default_rng(case.seed)
-    observations = Observations.gather(problem.columns, scales)
-    sound = sound_frames(observations)
-    set_aside = observations.times[~sound] * scales.length / scales.speed + scales.start
-    if not sound.all():
-        observations = observations.at_times(sound)
+    worth = Worth(problem)
     edges = edges_of(problem.domain, problem.boundaries, scales, problem.form)
     viscosity = case.viscosity / scales.viscosity if case.viscosity else None
-    trained = train(observations, edges, viscosity, EFFORTS[case.effort], random, device, progress)
+    trained = train(worth, edges, viscosity, EFFORTS[case.effort], random, device, progress)
 
     progress(0.95, "Working out the error bars")
-    state, times = trained.state, observations.times
+    state, times, rejects = trained.state, worth.ledger.times[worth.frames], worth.rejects()
+    set_aside = worth.ledger.times[~worth.frames] * scales.length / scales.speed + scales.start
+    uneven = {name: worth.unevenness(name) for name in state.misfits}
+    noise = dict(zip(uneven, np.sqrt(state.variances * list(uneven.values())), strict=True))
     states.append(state)
     findings = Findings(
         viscosity=state.viscosity,
         viscosity_std=viscosity_std(state) if viscosity is None else 0.0,
-        noise=dict(zip(state.misfits, np.sqrt(state.variances), strict=True)),
-        held_out=trained.held_out,
+        noise=noise,
+        held_out={n: (total * uneven[n], count) for n, (total, count) in trained.held_out.items()},
         imbalance=state.imbalance,
         overruled=trained.overruled,
         conserves_mass=not state.layer.form.leaky,
-        rows=int(observations.rows.sum()),
+        rows=len(worth.ledger.place) - len(rejects.rows),
+        set_aside=rejects.counts,
+        redundancy=worth.redundancy,
+        sensors=worth.sensor_noise,
         frames_set_aside=set_aside.tolist(),
         network={"units": len(state.layer), "modes": len(state.setting.timeline)},
     )
@@ -76,4 +77,6 @@ def _fit(problem: Problem, device: Device, progress: Progress, states: list[Stat
     # Learned modes are taken as exact, so their error bars know of no gap in time.
     spells = spells_of(times) if trained.learned_modes else np.array([[0, times[-1]]])
     reach = Reach.of(network, sample_places(state, 100, random), spells)
-    return Flow(network, scales, reach, problem.domain, problem.units, state.viscosity, summary)
+    return Flow(
+        network, scales, reach, problem.domain, problem.units, state.viscosity, summary, rejects
+    )

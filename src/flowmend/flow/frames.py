@@ -1,48 +1,79 @@
-"""Find frames that break with their neighbours in time, as a mistimed one does."""
+"""Find frames that break with their neighbours in time, as a mistimed or a dark one does."""
 
 import numpy as np
 
 from flowmend.flow.observations import Observations
 
-_NEIGHBOURS = 4
-_WINDOW = 15
-_RATIO = 10  # how many times its neighbours' break a frame's must be
+_WINDOW = 15  # frames whose breaks show the usual one
 _NEGLIGIBLE = 1e-4  # of the speed
+_PATTERNS = 6
+_MOST_ENTRIES = 2_000_000
 
 
 def sound_frames(observations: Observations) -> np.ndarray:
     """Which times to keep. Only readings that return to the same places can be judged."""
-    keep = np.ones(len(observations.times), dtype=bool)
-    columns = list(observations.velocities.values())
+    times, columns = observations.times, list(observations.velocities.values())
+    keep = np.ones(len(times), dtype=bool)
     if len(keep) < _WINDOW or not all(isinstance(c.counts, np.ndarray) for c in columns):
         return keep
-    some = slice(None, None, len(observations.places) // 500 + 1)
+    some = slice(None, None, len(observations.places) * len(times) // _MOST_ENTRIES + 1)
     with np.errstate(invalid="ignore"):
         frames = np.concatenate([c.sums[some] / c.counts[some] for c in columns]).T
+    patterns = _patterns(frames)
     # Each pass drops the worst frame of every stretch; a bad frame also taints its neighbours.
-    for _ in range(3):
-        breaks = _breaks(observations.times[keep], frames[keep])
-        windows = np.lib.stride_tricks.sliding_window_view(breaks, min(_WINDOW, len(breaks)))
-        around = windows[np.clip(np.arange(len(breaks)) - _WINDOW // 2, 0, len(windows) - 1)]
-        usual = np.maximum(np.median(around, axis=1), _NEGLIGIBLE)
-        bad = (breaks == around.max(axis=1)) & (breaks > _RATIO * usual)
+    for _ in range(4):
+        rows = np.flatnonzero(keep)
+        if len(rows) < _WINDOW:
+            break
+        misses = _misses(times[rows], frames[rows, :: frames.shape[1] // 500 | 1], 5)
+        bad = _stand_out(_usual_size(misses), 10)
+        if not bad.any() and patterns is not None:
+            # Noise hides a small break at each place, but averages out along the flow's patterns.
+            misses = _misses(times[rows], frames[rows], 9)
+            most = 4 * _usual_size(misses)[:, None]
+            along = np.nan_to_num(np.clip(misses, -most, most)) @ patterns
+            bad = _stand_out(np.linalg.norm(along, axis=1), 5, len(patterns) ** 0.5 * 10)
         if not bad.any():
             break
-        keep[np.flatnonzero(keep)[bad]] = False
+        keep[rows[bad]] = False
     return keep
 
 
-def _breaks(times: np.ndarray, frames: np.ndarray) -> np.ndarray:
-    """Each frame's studentised distance from the polynomial through its nearest neighbours."""
-    result = np.zeros(len(times))
-    for index in range(len(times)):
-        first = int(np.clip(index - _NEIGHBOURS // 2, 0, len(times) - _NEIGHBOURS - 1))
-        near = slice(first, first + _NEIGHBOURS + 1)
-        # The divided difference, which is zero on every such polynomial.
-        stencil = 1 / (times[near, None] - times[near] + np.eye(_NEIGHBOURS + 1)).prod(axis=1)
-        misses = stencil @ frames[near] / np.linalg.norm(stencil)
-        misses = misses[np.isfinite(misses)]
-        # The frames at either end share one stencil, and the outermost takes the blame.
-        blame = 1 + 1e-6 * abs(index - first - _NEIGHBOURS // 2)
-        result[index] = blame * np.sqrt(np.mean(misses**2)) if len(misses) else 0
-    return result
+def _stand_out(breaks: np.ndarray, ratio: float, scale: float = 1.0) -> np.ndarray:
+    windows = np.lib.stride_tricks.sliding_window_view(breaks, _WINDOW)
+    around = windows[np.clip(np.arange(len(breaks)) - _WINDOW // 2, 0, len(windows) - 1)]
+    usual = np.maximum(np.median(around, axis=1), max(_NEGLIGIBLE * scale / 10, np.median(breaks)))
+    return (breaks == around.max(axis=1)) & (breaks > ratio * usual)
+
+
+def _usual_size(misses: np.ndarray) -> np.ndarray:
+    """Each frame's upper quartile, which a few spurious vectors do not move."""
+    sizes, counts = np.sort(np.abs(misses), axis=1), np.isfinite(misses).sum(axis=1)
+    return np.nan_to_num(sizes[np.arange(len(sizes)), 3 * counts // 4])
+
+
+def _patterns(frames: np.ndarray) -> np.ndarray | None:
+    """The chief shapes in which the frames vary, as orthonormal columns."""
+    if frames.shape[1] < 10 * _PATTERNS:
+        return None
+    read = np.isfinite(frames)
+    means = np.where(read, frames, 0).sum(axis=0) / np.maximum(read.sum(axis=0), 1)
+    changes = np.where(read, frames - means, 0)
+    # No frame may choose a pattern by its own noise, so they come from runs of frames.
+    runs = np.array_split(changes, min(len(changes) // 3, 100))
+    sums = np.array([run.sum(axis=0) for run in runs])
+    return np.linalg.qr(sums.T @ np.linalg.eigh(sums @ sums.T)[1][:, -_PATTERNS:])[0]
+
+
+def _misses(times: np.ndarray, frames: np.ndarray, count: int) -> np.ndarray:
+    """Each frame's studentised distance from the cubic through the `count` frames round it."""
+    index = np.arange(len(times))
+    near = np.clip(index - count // 2, 0, len(times) - count)[:, None] + np.arange(count)
+    offsets = (times[near] - times[:, None]) / np.ptp(times[near], axis=1, keepdims=True)
+    basis = np.linalg.qr(offsets[..., None] ** np.arange(4))[0]
+    own = index - near[:, 0]
+    stencils = np.eye(count)[own] - np.einsum("fnk,fk->fn", basis, basis[index, own])
+    stencils /= np.linalg.norm(stencils, axis=1, keepdims=True) + 1e-12
+    # The frames at either end may share one stencil, and the outermost takes the blame.
+    stencils *= 1 + 1e-6 * np.abs(own - count // 2)[:, None]
+    return sum((stencils[:, [n]] * frames[near[:, n]] for n in range(count)), np.zeros(1))

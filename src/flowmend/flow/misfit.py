@@ -11,6 +11,7 @@ from flowmend.solve.device import Device
 from flowmend.solve.gauss_newton import Squares
 
 _LEAST_NOISE = 1e-5  # of the speed
+_STATED_WORTH = 8.0  # degrees of freedom
 
 
 class Moments:
@@ -23,6 +24,7 @@ class Moments:
         self.load = column.sums @ modes  # (places, modes)
         self.squares = column.squares.sum(axis=1)
         self.samples = column.samples.sum(axis=1)
+        self.stated = column.stated
 
     def times(self, fields: np.ndarray) -> np.ndarray:
         return np.einsum("pkl,pl->pk", self.gram, fields)
@@ -41,30 +43,30 @@ class Misfit:
         device: Device,
     ) -> None:
         self.moments, self.used = moments, used
-        self._head = head
+        self.head = head
         self.features, self._unknowns, self._device = features, unknowns, device
 
     def errors(self, weights: np.ndarray) -> np.ndarray:
         """The sum of squared errors at every place, used or not."""
-        fields, moments = self._fields(weights), self.moments
+        fields, moments = self.fields(weights), self.moments
         cross = np.einsum("pk,pk->p", fields, moments.times(fields) - 2 * moments.load)
         return np.maximum(moments.squares + cross, 0)
 
     def excess(self, weights: np.ndarray) -> np.ndarray:
         """Fit minus readings at the used places, summed against each mode: (places, modes)."""
-        return (self.moments.times(self._fields(weights)) - self.moments.load) * self.used[:, None]
+        return (self.moments.times(self.fields(weights)) - self.moments.load) * self.used[:, None]
 
     def unused_pattern(self, weights: np.ndarray) -> tuple[float, int]:
         """At the unused places, the squared error that the modes could carry, and its dimension."""
         sizes, directions = np.linalg.eigh(self.moments.gram[~self.used])
-        left = (self.moments.times(self._fields(weights)) - self.moments.load)[~self.used]
+        left = (self.moments.times(self.fields(weights)) - self.moments.load)[~self.used]
         seen = sizes > 1e-6 * sizes[:, -1:]
         along = np.einsum("pkl,pk->pl", directions, left)
         return float(np.sum(along[seen] ** 2 / sizes[seen])), int(seen.sum())
 
     def squares(self, weights: np.ndarray) -> Squares:
         def times(step: np.ndarray) -> np.ndarray:
-            fields = self._fields(self._unknowns.weights_of(step))
+            fields = self.fields(self._unknowns.weights_of(step))
             return self._gathered(self.moments.times(fields) * self.used[:, None])
 
         return Squares(self._gathered(self.excess(weights)), times, self.blocks)
@@ -75,12 +77,13 @@ class Misfit:
         noise = np.sqrt(np.maximum(sizes, 0)) * random.standard_normal(sizes.shape)
         return self._gathered(np.einsum("pkl,pl->pk", directions, noise) * self.used[:, None])
 
-    def _fields(self, weights: np.ndarray) -> np.ndarray:
-        return (weights[self._head] @ self.features).T
+    def fields(self, weights: np.ndarray) -> np.ndarray:
+        """As (places, modes)."""
+        return (weights[self.head] @ self.features).T
 
     def _gathered(self, at_places: np.ndarray) -> np.ndarray:
         weights = np.zeros(self._unknowns.shape)
-        weights[self._head] = at_places.T @ self.features.T
+        weights[self.head] = at_places.T @ self.features.T
         return self._unknowns.vector_of(weights)
 
     @cached_property
@@ -91,7 +94,7 @@ class Misfit:
             gram = np.einsum("pkk->p", gram)[:, None, None] / unknowns.modes
         modes, units = gram.shape[1], unknowns.units
         matrix = np.zeros((len(unknowns.blocks[0]),) * 2)
-        start = (self._head - unknowns.eliminates_pressure) * modes * units
+        start = (self.head - unknowns.eliminates_pressure) * modes * units
         parts = [slice(start + k * units, start + (k + 1) * units) for k in range(modes)]
         for k, rows in enumerate(parts):
             matrix[rows, rows] = self._device.gram(features * np.sqrt(gram[:, k, k]))
@@ -112,4 +115,8 @@ def noise_of(
     # A column with few readings borrows from the others.
     pooled = (errors.sum() + 0.01 * earlier.mean()) / (spare.sum() + 0.01)
     borrowed = np.minimum(1, 10 / (1 + spare))
+    # Or it takes its stated uncertainties at their word.
+    stated = np.array([m.moments.stated for m in misfits.values()], dtype=float)
+    pooled = np.where(np.isnan(stated), pooled, stated)
+    borrowed = np.where(np.isnan(stated), borrowed, _STATED_WORTH)
     return np.maximum((errors + borrowed * pooled) / (spare + borrowed), _LEAST_NOISE**2)

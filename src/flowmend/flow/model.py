@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from flowmend.flow.recipes.deep import DeepNetwork
+    from flowmend.flow.rejects import Rejects
 
 _BATCH = 125_000  # points at a time
 
@@ -40,6 +41,7 @@ class Flow:
     units: dict[str, Unit]  # of the coordinates and the fields, where known
     fitted_viscosity: float  # dimensionless: what the equations used, identified or not
     summary: dict[str, Any]
+    rejects: "Rejects | None" = None  # which a model file does not hold
 
     def __repr__(self) -> str:
         return f"<Flow: {' '.join(self.summary['verdict'])}>"
@@ -56,6 +58,11 @@ class Flow:
     def viscosity(self) -> float | None:
         """The kinematic viscosity in SI, or None where the readings cannot tell it."""
         return self.summary["viscosity"]["value"]
+
+    @property
+    def rejected(self) -> "pd.DataFrame | None":
+        """The rows that the fit set aside, as in rejected.csv. None for a loaded model."""
+        return self.rejects.table() if self.rejects else None
 
     def predict(self, points: Any, *, std: bool = True) -> "pd.DataFrame":
         """The points' table with u, v[, w], p and, unless `std` is false, u_std and so on added.

@@ -1,19 +1,14 @@
 """Readings gathered by place and time, so that a fit's cost does not grow with their number."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from flowmend.flow.form import STRESSES
 from flowmend.flow.layer import Layer
-from flowmend.flow.scales import Scales
 
-# Past these counts, neighbours are merged into their mean.
-MOST_PLACES = 30_000
-MOST_TIMES = 20_000
-_DENSE_ENTRIES = 20_000_000
+VELOCITY = ("u", "v", "w")
 
 
 @dataclass(frozen=True)
@@ -24,39 +19,20 @@ class Column:
     sums: Any
     squares: Any  # the sum of the squared values
     samples: Any  # how many independent values `squares` holds
+    stated: float | None  # the variance of the noise, if the readings state it
 
     def at_times(self, keep: np.ndarray) -> "Column":
-        return Column(*(table[:, keep] for table in vars(self).values()))
+        tables = self.counts, self.sums, self.squares, self.samples
+        counts, sums, squares, samples = (table[:, keep] for table in tables)
+        return Column(counts, sums, squares, samples, self.stated)
 
 
 @dataclass(frozen=True)
 class Observations:
     places: np.ndarray  # (places, axes), dimensionless
     times: np.ndarray  # ascending, dimensionless; one for a steady flow
-    rows: np.ndarray  # how many rows of the readings each time has
     columns: dict[str, Column]
-
-    @classmethod
-    def gather(cls, columns: Mapping[str, np.ndarray], scales: Scales) -> "Observations":
-        xy = scales.place(np.column_stack([columns[axis] for axis in "xyz" if axis in columns]))
-        places, place, merged = distinct(xy, MOST_PLACES)
-        t = scales.time(columns["t"]) if "t" in columns else np.zeros(len(xy))
-        times, time, merged_times = distinct(t[:, None], MOST_TIMES)
-        shape = len(places), len(times)
-        gathered = {}
-        for name in (name for name in (*"uvwp", *STRESSES) if name in columns):
-            present = np.isfinite(columns[name])
-            if not present.any():
-                continue
-            values, at = scales.value(name, columns[name][present]), (place[present], time[present])
-            counts, sums, squares = (_table(values**power, at, shape) for power in range(3))
-            if merged or merged_times:
-                # The scatter among merged readings is partly flow, so it says nothing of noise.
-                inverse = _reciprocal(counts)
-                gathered[name] = Column(counts, sums, sums * sums * inverse, counts * inverse)
-            else:
-                gathered[name] = Column(counts, sums, squares, counts)
-        return cls(places, times[:, 0], np.bincount(time), gathered)
+    window: tuple[np.ndarray, np.ndarray] | None  # the shares and the nodes of a mean over one
 
     @property
     def steady(self) -> bool:
@@ -64,7 +40,7 @@ class Observations:
 
     @property
     def velocities(self) -> dict[str, Column]:
-        return {name: column for name, column in self.columns.items() if name in ("u", "v", "w")}
+        return {name: column for name, column in self.columns.items() if name in VELOCITY}
 
     def velocity_counts(self, axis: int) -> np.ndarray:
         """How many values of velocity each time (axis 0) or each place (axis 1) has."""
@@ -72,11 +48,20 @@ class Observations:
 
     def responses(self, layer: Layer, fields: Iterable[str]) -> dict[str, np.ndarray]:
         """What each unit adds to a reading at each place, as (units, places)."""
-        return layer.responses(self.places, fields)
+        fields = list(fields)
+        averaged = [name for name in fields if self.window and name in VELOCITY]
+        points = [name for name in fields if name not in averaged]
+        result: dict[str, Any] = layer.responses(self.places, points) if points else {}
+        for share, nodes in zip(*self.window or (), strict=True):
+            for name, response in layer.responses(nodes, averaged).items():
+                result[name] = result.get(name, 0) + share * response
+        return {name: result[name] for name in fields}
 
     def at_times(self, keep: np.ndarray) -> "Observations":
+        if keep.all():
+            return self
         columns = {name: column.at_times(keep) for name, column in self.columns.items()}
-        return replace(self, times=self.times[keep], rows=self.rows[keep], columns=columns)
+        return replace(self, times=self.times[keep], columns=columns)
 
 
 def distinct(points: np.ndarray, most: float = np.inf) -> tuple[np.ndarray, np.ndarray, bool]:
@@ -94,18 +79,3 @@ def distinct(points: np.ndarray, most: float = np.inf) -> tuple[np.ndarray, np.n
         merged = True
     means = np.column_stack([np.bincount(index, axis) / counts for axis in points.T])
     return means, index, merged
-
-
-def _table(values: np.ndarray, at: tuple[np.ndarray, np.ndarray], shape: tuple[int, int]) -> Any:
-    entries = shape[0] * shape[1]
-    if shape[1] == 1 or entries <= min(10 * len(values), _DENSE_ENTRIES):
-        return np.bincount(np.ravel_multi_index(at, shape), values, entries).reshape(shape)
-    from scipy.sparse import csr_array
-
-    return csr_array((values, at), shape)
-
-
-def _reciprocal(counts: Any) -> Any:
-    if isinstance(counts, np.ndarray):
-        return 1 / np.maximum(counts, 1)
-    return counts.power(-1)

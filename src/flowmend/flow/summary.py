@@ -1,7 +1,7 @@
 """What a fit found, as the numbers of summary.json."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,9 @@ class Findings:
     conserves_mass: bool = True
     overruled: bool = False  # whether the equations were met at a heavy cost to the readings
     recipe: dict[str, Any] | None = None  # what was run, if it was a paper's method
+    set_aside: dict[str, int] = field(default_factory=dict)  # how many rows for each reason
+    redundancy: dict[str, float] = field(default_factory=dict)  # readings to an independent one
+    sensors: dict[str, np.ndarray] = field(default_factory=dict)  # variance over the column's
 
 
 def summarise(problem: Problem, found: Findings) -> dict[str, Any]:
@@ -66,6 +69,8 @@ def summarise(problem: Problem, found: Findings) -> dict[str, Any]:
             "conserves_mass": found.conserves_mass,
         },
         "pressure": {"gauge": problem.gauge, "density": case.density},
+        "set_aside": found.set_aside,
+        "redundancy": found.redundancy,
         "frames_set_aside": found.frames_set_aside,
         "steady": "t" not in problem.columns,
         "times": len(np.unique(problem.columns.get("t", 0.0))),
@@ -78,6 +83,15 @@ def summarise(problem: Problem, found: Findings) -> dict[str, Any]:
         "effort": case.effort,
         "seed": case.seed,
     }
+    if found.sensors:
+        summary["noise_by_sensor"] = {
+            label: {
+                name: summary["noise"][name] * float(shares[number]) ** 0.5
+                for name, shares in found.sensors.items()
+                if np.isfinite(shares[number])
+            }
+            for number, label in enumerate(readings.sensors)
+        }
     if found.recipe:
         summary["recipe"] = found.recipe
     return summary | {"verdict": verdict(problem, summary)}

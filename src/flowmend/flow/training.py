@@ -11,6 +11,7 @@ from flowmend.flow.observations import Observations
 from flowmend.flow.smoothing import smoothed
 from flowmend.flow.state import Setting, State, layer_on
 from flowmend.flow.timeline import Modes, Timeline
+from flowmend.flow.worth import Worth
 from flowmend.solve.device import Device
 
 Progress = Callable[[float, str], None]  # the share done, and what is under way
@@ -45,7 +46,7 @@ class Trained:
 
 
 def train(
-    observations: Observations,
+    worth: Worth,
     edges: Edges,
     viscosity: float | None,
     effort: Effort,
@@ -54,30 +55,31 @@ def train(
     progress: Progress,
 ) -> Trained:
     """Fit all but some places, score the fit on those, and then take them in."""
+    observations = worth.observations()
+    used = _all_but_some(observations, random)
+
+    def setting_of(observations: Observations, modes: Modes) -> Setting:
+        shared = viscosity, used, device, worth.review
+        return Setting(observations, edges, modes.timeline, modes.amplitudes, *shared)
+
     modes = Modes(Timeline.steady(), np.ones(1))
     if not observations.steady:
-        from flowmend.flow.modes import learn_modes  # which imports SciPy
-
         progress(0.02, "Finding how the flow changes in time")
-        layer = layer_on(edges.first_lattice(edges.usual_aspect).finer(effort.units // 2), edges)
-        modes = learn_modes(observations, layer, effort.modes, effort.tolerance)
-    used = _all_but_some(observations, random)
-    setting = Setting(
-        observations,
-        edges,
-        modes.timeline,
-        modes.amplitudes,
-        viscosity,
-        used,
-        device,
-        lambda _: False,
-    )
+        observations, modes = _modes_of_the_sound(worth, edges, effort, setting_of)
+    setting = setting_of(observations, modes)
 
     progress(0.05, "Fitting the readings")
-    state = smoothed(setting, effort.units, effort.tolerance)
+    for _ in range(3):  # a prior that was tuned to spurious readings is slow to recover
+        upheavals = worth.upheavals
+        state = smoothed(setting, effort.units, effort.tolerance)
+        if worth.upheavals == upheavals:
+            break
     progress(0.3, "Imposing the equations")
     _converge(state, effort.steps + 1, effort.tolerance)
-    _refine(state, effort, progress)
+    _review(state, worth, effort, grown=not effort.rounds)
+    if effort.rounds:
+        _refine(state, effort, progress)
+        _review(state, worth, effort, grown=True)
 
     progress(0.9, "Checking against held-out readings")
     held_out = {
@@ -92,6 +94,33 @@ def train(
         if state.improve(0) < 0.03:  # a step's own error is about its square
             break
     return Trained(state, held_out, shortfall, bool(overruled), modes.learned > 0)
+
+
+def _modes_of_the_sound(
+    worth: Worth, edges: Edges, effort: Effort, setting_of: Callable[[Observations, Modes], Setting]
+) -> tuple[Observations, Modes]:
+    """Spurious readings drown the weaker modes, so a coarse fit weeds them out in between."""
+    from flowmend.flow.modes import learn_modes  # which imports SciPy
+
+    aspect = edges.usual_aspect
+    layer = layer_on(edges.first_lattice(aspect).finer(effort.units // 2), edges)
+    for last in (False, False, True):
+        worth.judge_frames()
+        observations, upheavals = worth.observations(), worth.upheavals
+        modes = learn_modes(observations, layer, effort.modes, effort.tolerance)
+        if last:
+            break
+        State(setting_of(observations, modes), aspect).smooth(1)
+        if worth.upheavals == upheavals:
+            break
+    return worth.observations(), modes
+
+
+def _review(state: State, worth: Worth, effort: Effort, grown: bool) -> None:
+    """Judge the readings again, now that the equations have a say."""
+    while worth.review(state, grown):
+        state.trust.restart()
+        _converge(state, effort.steps // 2, effort.tolerance)
 
 
 def _all_but_some(observations: Observations, random: np.random.Generator) -> np.ndarray:

@@ -8,6 +8,13 @@ from flowmend.flow.problem import Problem
 
 _EXACT = 1e-4  # of the speed
 _SURPRISE = 1.5  # held-out error over noise
+_SHARED = 1.5  # readings to an independent one
+_REASONS = {
+    "sentinel": "too large to be readings",
+    "spurious vector": "with a spurious velocity",
+    "spurious pressure": "with a spurious pressure",
+    "bad frame": "in bad frames",
+}
 
 
 def verdict(problem: Problem, summary: dict[str, Any]) -> list[str]:
@@ -110,10 +117,19 @@ def _on_rows(problem: Problem, summary: dict[str, Any]) -> list[str]:
         lines.append(
             f"Frames that break with their neighbours in time were set aside: t = {times}."
         )
-    if rejected := summary["readings"]["rejected"]:
-        total = rejected + summary["readings"]["used"]
-        cause = "empty, outside the fluid or set aside" if frames else "empty or outside the fluid"
-        lines.append(f"{rejected:,} of {total:,} rows were not used, being {cause}.")
+    counts, aside = summary["readings"], summary["set_aside"]
+    total = counts["rejected"] + counts["used"]
+    if aside:
+        causes = ", ".join(f"{count:,} {_REASONS[reason]}" for reason, count in aside.items())
+        lines.append(f"{sum(aside.values()):,} of {total:,} rows were set aside: {causes}.")
+    if unused := counts["rejected"] - sum(aside.values()):
+        lines.append(
+            f"{unused:,} of {total:,} rows were not used, being empty or outside the fluid."
+        )
+    if (redundancy := max(summary["redundancy"].values(), default=1)) > _SHARED:
+        lines.append(
+            f"Neighbouring readings share their noise: about {redundancy:.2g} of them count as one."
+        )
     if "w" in problem.readings.columns:
         lines.append("The column w was not used: the fit is of plane flow.")
     return lines

@@ -50,7 +50,7 @@ def fit(
     Args:
         source: a case file (.toml), or readings: a file, a glob, a list of files, a DataFrame,
             a Dataset, or named arrays such as {"x": ..., "y": ..., "u": ..., "v": ...}.
-        out: a folder for model.flowmend, summary.json and report.html.
+        out: a folder for model.flowmend, summary.json, report.html and rejected.csv.
         viscosity: kinematic; a number, a quantity such as "1.0 cSt", or "auto" (the default).
         density: a number or a quantity. Without it, pressure is divided by density.
         domain, boundary: the case file's tables of these names, as dicts.
@@ -119,6 +119,7 @@ def fit(
     if folder:
         flow.save(folder / "model.flowmend")
         write_text(folder / "summary.json", json.dumps(flow.summary, indent=2) + "\n")
+        _list_rejects(flow, folder / "rejected.csv")
         if page:
             write_text(folder / "report.html", page)
         else:  # an earlier fit's would describe another model
@@ -143,6 +144,16 @@ def _refuse_beyond_recipes(problem: Problem) -> None:
     }
     for what in filter(beyond.get, beyond):
         raise InputError(f"{case.name}: the papers' recipes have no {what}. Leave out the recipe.")
+
+
+def _list_rejects(flow: Flow | Family, path: Path) -> None:
+    flows = flow.flows if isinstance(flow, Family) else [flow]
+    if any(run.summary["set_aside"] for run in flows):
+        from flowmend.readings.write import write_table
+
+        write_table(flow.rejected, path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def _share(advance: Progress, number: int, count: int) -> Progress:

@@ -40,6 +40,7 @@ class Readings:
     gridded: bool = False  # whether they are PIV fields
     sensors: tuple[str, ...] = ()  # the label of each number in the column sensor
     voids: np.ndarray = field(default_factory=lambda: np.empty((2, 0)))  # rejected rows' x and y
+    usable: np.ndarray | None = None  # which rows of the source these are, if not all
 
     def masks(self) -> list[Region]:
         return masked_regions((self.columns["x"], self.columns["y"]), self.voids)
@@ -93,8 +94,9 @@ def read_readings(source: Any, **recording: Any) -> Readings:
     units = {key: units[key] for key in columns if key in units}
     framed = next((sheet for sheet in sheets if sheet.is_frame), None)
     window = told.window_in(framed or sheets[0])
-    gridded = bool(framed or window)
-    return Readings(name, columns, units, voids.shape[1], window, gridded, sensors, voids)
+    gridded, rejected = bool(framed or window), voids.shape[1]
+    which = usable if rejected else None
+    return Readings(name, columns, units, rejected, window, gridded, sensors, voids, which)
 
 
 def _as_cartesian(sheet: Sheet, told: Recording) -> None:
