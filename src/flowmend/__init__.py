@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from flowmend.jobs.fit import fit
     from flowmend.jobs.guard import guard
     from flowmend.jobs.inspect import inspect
+    from flowmend.jobs.plan import plan
     from flowmend.jobs.predict import predict
     from flowmend.jobs.serve import serve
     from flowmend.jobs.simulate import simulate
@@ -27,6 +28,7 @@ _HOMES = {
     "guard": "jobs.guard",
     "inspect": "jobs.inspect",
     "load": "flow.modelfile",
+    "plan": "jobs.plan",
     "predict": "jobs.predict",
     "serve": "jobs.serve",
     "simulate": "jobs.simulate",
@@ -44,6 +46,7 @@ __all__ = [
     "guard",
     "inspect",
     "load",
+    "plan",
     "predict",
     "serve",
     "simulate",

@@ -9,6 +9,7 @@ from flowmend.cli.demo import demo
 from flowmend.cli.fit import fit
 from flowmend.cli.guard import guard
 from flowmend.cli.inspect import inspect
+from flowmend.cli.plan import plan
 from flowmend.cli.predict import predict
 from flowmend.cli.serve import serve
 from flowmend.cli.simulate import simulate
@@ -22,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, fit, guard, inspect, predict, serve, simulate, study):
+for command in (demo, fit, guard, inspect, plan, predict, serve, simulate, study):
     app.command()(command)
 
 

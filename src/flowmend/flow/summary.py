@@ -100,6 +100,4 @@ def summarise(problem: Problem, found: Findings) -> dict[str, Any]:
 def _as_written(side: SideTable) -> dict[str, Any]:
     """A side's entry as a case file would have it, in SI."""
     entry = side.model_dump(by_alias=True, exclude_defaults=True, warnings=False)
-    if side.flow_rate:
-        entry["flow_rate"] = side.flow_rate[0]
     return json.loads(json.dumps(entry), parse_constant=lambda _: "unknown")

@@ -1,0 +1,1 @@
+"""Which sensors to buy, and where to put them."""

@@ -1,0 +1,57 @@
+"""Try a layout: read the model's flow with its sensors, fit those readings alone, and score it."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from flowmend.errors import RunError
+from flowmend.planning.aim import Aim
+from flowmend.planning.catalogue import Kind
+from flowmend.planning.trial import Trials, sampled
+from flowmend.solve.device import Device
+
+MOST_TRIALS, SCORED_TIMES = 9, 23
+_WORK = 2.2  # for all the trials of a layout, where a steady plane fit of 1,000 units is one
+_MOST_TIMES = 2000  # more readings than this are stood in for by quieter ones
+
+
+class Rehearsal:
+    def __init__(self, trials: Trials, aim: Aim, kinds: Sequence[Kind], places: np.ndarray) -> None:
+        self._trials, self._aim, self._places = trials, aim, places
+        self._times, self._scored = trials.times(_MOST_TIMES), trials.times(SCORED_TIMES)
+        calm = np.sqrt(len(self._times) / trials.samples)
+        self._noises = {
+            field: calm * np.array([kind.noise.get(field, np.nan) for kind in kinds])
+            for field in sorted({field for kind in kinds for field in kind.noise})
+        }
+        names = np.unique([kind.name for kind in kinds], return_inverse=True)[1]
+        self._labels = {"sensor": names.astype(float)} if names.any() else {}
+        self._true = aim.parts(sampled(trials.flow, aim.places, self._scored))
+        error, work = self._trial(trials, 0)
+        self._errors, self._count = [error], int(np.clip(_WORK / work, 1, MOST_TRIALS))
+
+    def errors(self, briefly: bool) -> list[float]:
+        """Each trial's mean square error, which is infinite if it diverged.
+
+        Their number follows from the size of the first one's network, and not from the clock, so
+        that a plan can be repeated.
+        """
+        seeds = range(len(self._errors), self._count // (1 + briefly))
+        alone = replace(self._trials, device=Device())  # with the caller's limit on BLAS's threads
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+            self._errors += [error for error, _ in pool.map(partial(self._trial, alone), seeds)]
+        return list(self._errors)
+
+    def _trial(self, trials: Trials, seed: int) -> tuple[float, float]:
+        try:
+            fitted, state = trials.fit(self._places, self._noises, self._times, seed, self._labels)
+        except RunError:
+            return np.inf, np.inf
+        found = self._aim.parts(sampled(fitted, self._aim.places, self._scored))
+        unknowns = state.unknowns
+        work = unknowns.modes * (len(unknowns.heads) * unknowns.units / 1000) ** 2
+        return float(np.mean((found - self._true) ** 2)), 0.1 + work

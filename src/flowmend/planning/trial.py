@@ -1,0 +1,104 @@
+"""Fits to made-up readings of a flow, told all that its own fit was told."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from flowmend.case import Case, Domain, load_case
+from flowmend.flow.fitting import fit_flow
+from flowmend.flow.model import Flow
+from flowmend.flow.problem import Problem
+from flowmend.flow.state import State
+from flowmend.readings import Readings
+from flowmend.solve.device import Device
+
+_MOST_CELLS = 1_000_000
+
+
+def bounds_of(domain: Domain) -> np.ndarray:
+    return np.vstack([domain.bounds, *([domain.depth] if domain.depth else [])])
+
+
+def spread(domain: Domain, count: int, within: Domain | None = None) -> np.ndarray:
+    """About `count` centres of square cells, in the fluid and within any second shape."""
+    bounds, shape = bounds_of(domain), domain.shape
+    if within:
+        if not (shape := shape.intersection(within.shape)).area:
+            return np.zeros((0, len(bounds)))
+        bounds[:2] = np.reshape(shape.bounds, (2, 2)).T
+        if within.depth and domain.depth:
+            bounds[2] = np.clip(within.depth, *domain.depth)
+    extents = np.ptp(bounds, axis=1)
+    cells = min(count * shape.envelope.area / shape.area, _MOST_CELLS)
+    side = (np.prod(extents) / cells) ** (1 / len(bounds)) or 1.0
+    sides = np.maximum(np.round(extents / side), 3).astype(int)
+    axes = (np.linspace(a, b, 2 * n + 1)[1::2] for (a, b), n in zip(bounds, sides, strict=True))
+    places = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, len(bounds))
+    return places[domain.contains(places) & (within.contains(places) if within else True)]
+
+
+def sampled(
+    flow: Flow, places: np.ndarray, times: np.ndarray, std: bool = False
+) -> dict[str, np.ndarray]:
+    """Each field as (places, times)."""
+    values = flow.at(places.repeat(len(times), axis=0), np.tile(times, len(places)), std=std)
+    return {name: value.reshape(len(places), -1) for name, value in values.items()}
+
+
+@dataclass(frozen=True)
+class Trials:
+    flow: Flow
+    viscosity: float | None  # as a new fit would be given it
+    device: Device
+
+    @cached_property
+    def case(self) -> Case:
+        summary = self.flow.summary
+        fluid = {"viscosity": self.viscosity, "density": summary["pressure"]["density"]}
+        case = load_case(summary.get("case", {}), **fluid)
+        # The planned sensors read no stresses.
+        turbulence = "auto" if case.turbulence == "measured" else case.turbulence
+        return replace(case, domain=self.flow.domain, turbulence=turbulence)
+
+    @cached_property
+    def samples(self) -> int:
+        """How many readings a sensor gives: one at each time that the flow's own fit had."""
+        return 1 if self.flow.steady else self.flow.summary.get("times", self.resolving)
+
+    @property
+    def resolving(self) -> int:
+        """A number of times that shows the flow's changes."""
+        reach = self.flow.reach
+        return int(np.clip(8 * reach.spells[-1][1] / (reach.duration or 1), 50, 1500))
+
+    def times(self, most: int) -> np.ndarray:
+        """Even steps over the stretches of time that were read."""
+        scales, (starts, ends) = self.flow.scales, np.transpose(self.flow.reach.spells)
+        passed = np.r_[0, np.cumsum(ends - starts)]
+        along = np.linspace(0, passed[-1], min(most, self.samples))
+        spell = np.searchsorted(passed[1:-1], along)
+        return scales.start + (along + (starts - passed[:-1])[spell]) * scales.length / scales.speed
+
+    def fit(
+        self,
+        places: np.ndarray,
+        noises: Mapping[str, np.ndarray],
+        times: np.ndarray,
+        seed: int,
+        labels: Mapping[str, np.ndarray],
+        effort: str = "normal",
+    ) -> tuple[Flow, State]:
+        """`noises` has each field's deviation at each place, and NaN where it is not read."""
+        random, true = np.random.default_rng(seed), sampled(self.flow, places, times)
+        fixed = dict(zip("xyz", places.T, strict=False)) | dict(labels)
+        columns = {name: values.repeat(len(times)) for name, values in fixed.items()}
+        columns["t"] = np.tile(times, len(places))
+        for field, noise in noises.items():
+            draws = noise[:, None] * random.standard_normal(true[field].shape)
+            columns[field] = (true[field] + draws).ravel()
+        case = replace(self.case, seed=seed, effort=effort)  # type: ignore[arg-type]
+        problem = Problem.pose(case, Readings("The plan's trial readings", columns, {}, 0))
+        states: list[State] = []
+        return fit_flow(problem, self.device, lambda *_: None, states=states), states[0]
