@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 GMSH_LIBRARIES := libglu1-mesa libgl1 libgomp1 libxcursor1 libxft2 libxinerama1
+SERVICE_PEERS := chromium mbpoll mosquitto mosquitto-clients openssl systemd
 
 .PHONY: demo test peers
 
 demo: .venv/base
 	$(BIN)/flowmend demo --out out/demo
 
-test: .venv/dev
+test: .venv/dev .venv/service
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -33,5 +34,16 @@ $(BIN)/python:
 	$(BIN)/python -m compileall -q src
 	if ! $(BIN)/python -c "import gmsh" 2>/dev/null && [ "$$(id -u)" = 0 ] && command -v apt-get; then \
 	    apt-get update -qq && apt-get install -qq --yes $(GMSH_LIBRARIES); \
+	fi
+	touch $@
+
+# Programs that the live service is tested against. A test skips where its program is missing.
+.venv/service: Makefile | $(BIN)/python
+	if [ "$$(id -u)" = 0 ] && command -v apt-get; then \
+	    apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes \
+	        --no-install-recommends $(SERVICE_PEERS) $$(command -v npm >/dev/null || echo npm); \
+	fi
+	if command -v npm; then \
+	    npm install --silent --no-audit --ignore-scripts --prefix .venv/opcua node-opcua@2.186.4; \
 	fi
 	touch $@

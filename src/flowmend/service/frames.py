@@ -41,13 +41,15 @@ class Frames:
 
     @property
     def newest(self) -> Frame | None:
-        return self.open[-1] if self.open else self.last
+        return next((frame for frame in reversed(self.open) if frame.sensed), self.last)
 
     def add(self, message: Message, now: float) -> str | None:
         """Take a message in, or say which of the refusals keeps it out."""
-        time, values, last = message.time, message.values, self.last
+        (time, _, values, form), last = message, self.last
         heard = max((self.heard.get(name, -math.inf) for name in values), default=-math.inf)
-        stays = message.form == "change" or (message.form == "part" and self.steady >= set(values))
+        stays = form == "change" or (form == "part" and self.steady.issuperset(values))
+        if time == heard and form == "change":  # its status has changed, or it was asked for anew
+            return self._stand(message)
         if time <= heard:
             return "late"
         if time - heard < self.shortest and not stays:
@@ -56,25 +58,14 @@ class Frames:
         if frame is None and last:
             straggles = self._belongs(message, last)
             self.split |= straggles
+            if straggles and stays:
+                last.values |= values  # so that it will be waited for
             if straggles or time <= last.time:
-                if not stays:
-                    return "late"
-                self.standing |= values
-                self.heard |= dict.fromkeys(values, time)
-                return None
+                return self._stand(message) if stays else "late"
             if time - last.time < self.shortest:
-                return "too_frequent"
-        self.split |= frame is not None or message.form != "row"
-        if frame is None:
-            frame = Frame(time, time, message.stamp, {}, False, now)
-            self.open.append(frame)
-        elif time > frame.time:
-            frame.time, frame.stamp = time, message.stamp
-        self.open.sort(key=lambda frame: frame.time)
-        frame.values |= values
-        frame.sensed |= message.form == "row" or not self.inputs.issuperset(values)
-        frame.touched = now
-        self.heard |= dict.fromkeys(values, time)
+                return self._stand(message) if stays else "too_frequent"
+        self.split |= frame is not None or form != "row"
+        self._join(message, frame, now)
         if stays:
             self.standing = dict.fromkeys(values) | self.standing
         return None
@@ -111,6 +102,25 @@ class Frames:
         self.standing |= {k: x for k, x in saved["standing"].items() if k in self.steady}
         self.split = saved["split"]
 
+    def _join(self, message: Message, frame: Frame | None, now: float) -> None:
+        time, stamp, values, form = message
+        if frame is None:
+            frame = Frame(time, time, stamp, {}, False, now)
+            self.open.append(frame)
+        senses = form == "row" or not self.inputs.issuperset(values)
+        if senses and (time > frame.time or not frame.sensed):
+            frame.time, frame.stamp, frame.sensed = time, stamp, True
+        frame.values |= values
+        frame.touched = now
+        self.open.sort(key=lambda frame: frame.time)
+        self.heard |= dict.fromkeys(values, time)
+
+    def _stand(self, message: Message) -> str | None:
+        """A value that is too late for its own sample holds for the next."""
+        self.standing |= message.values
+        self.heard |= dict.fromkeys(message.values, message.time)
+        return None
+
     def _belongs(self, message: Message, frame: Frame) -> bool:
         gap = abs(message.time - frame.start)
         near = gap == 0 or (gap < self.skew and bool(message.values and frame.values))
@@ -119,7 +129,8 @@ class Frames:
     def _whole(self, frame: Frame) -> bool:
         if len(self.open) > _MOST_OPEN or (self.last and not self.split):
             return True
-        usual = self.regular if self.last else self.tags | self.inputs
+        known = {name for name, value in self.standing.items() if value is not None}
+        usual = self.regular if self.last else (self.tags | self.inputs) - known
         awaited = usual | self.tags.difference(self.standing) if len(self.open) == 1 else usual
         missing = awaited - frame.values.keys()
         return all(self.heard.get(name, -math.inf) > frame.time for name in missing)

@@ -84,7 +84,8 @@ class Intake:
             self.refuse(fault, f"time {message.stamp}")
         else:
             self._let_go(len(self.held))
-            self._drain(-math.inf)
+            if message.form != "change":  # those come in batches, which the next tick follows
+                self._drain(-math.inf)
 
     def tick(self, now: float) -> None:
         """Go on without what is overdue."""

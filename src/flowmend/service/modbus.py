@@ -33,6 +33,7 @@ _READERS = {
     "coil": "read_coils",
     "discrete": "read_discrete_inputs",
 }
+_BITS = ("coil", "discrete")
 _MOST_REGISTERS = 125  # in one request
 _SHORTEST = 0.01  # seconds between polls
 logging.getLogger("pymodbus").setLevel(logging.CRITICAL)  # it would repeat itself at each poll
@@ -81,7 +82,8 @@ class Poller:
             for table, start, count, registers in _blocks(device):
                 read = getattr(client, _READERS[table])
                 answer = await read(start, count=count, device_id=device.unit)
-                if answer.isError() or len(words := answer.registers or answer.bits) < count:
+                words = getattr(answer, "bits" if table in _BITS else "registers", [])
+                if answer.isError() or len(words) < count:
                     problem = f"it refuses to give {count} from address {start} ({table})"
                     continue
                 for name, register in registers.items():
@@ -99,8 +101,7 @@ def _name(device: Device) -> str:
 
 
 def _width(register: Register) -> int:
-    is_bit = register.table in ("coil", "discrete")
-    return 1 if is_bit else struct.calcsize(f">{FORMATS[register.type]}") // 2
+    return 1 if register.table in _BITS else struct.calcsize(f">{FORMATS[register.type]}") // 2
 
 
 def _blocks(device: Device) -> Iterator[tuple[str, int, int, dict[str, Register]]]:
@@ -119,7 +120,7 @@ def _blocks(device: Device) -> Iterator[tuple[str, int, int, dict[str, Register]
 
 
 def _decoded(words: list[int], register: Register, order: str) -> float:
-    if register.table in ("coil", "discrete"):
+    if register.table in _BITS:
         return words[0]
     words = words[: _width(register)][:: 1 if order == "big" else -1]
     return struct.unpack(f">{FORMATS[register.type]}", struct.pack(f">{len(words)}H", *words))[0]

@@ -44,10 +44,10 @@ def _url(ports: dict[str, int]) -> PlainValidator:
             )
         try:
             parts = urlsplit(text if "://" in text else f"{usual}://{text}")
-            if parts.hostname and parts.hostname.encode("idna"):
+            if parts.scheme in ports and parts.hostname and parts.hostname.encode("idna"):
                 port = parts.port or ports[parts.scheme]
                 return Address(parts.scheme, parts.hostname, port, parts.path)
-        except (KeyError, ValueError):
+        except ValueError:
             pass
         forms = " or ".join(f'"{scheme}://{LOOPBACK}:{port}"' for scheme, port in ports.items())
         raise InputError(f"is not an address that can be used here. Write it as {forms}.")
