@@ -1,7 +1,7 @@
 """The edge of the fluid: points along it, its sharp corners, and the stretches left unknown."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 import shapely
 
 from flowmend.case import Boundary, Domain
+from flowmend.case.domain import stretches
 from flowmend.flow.form import Form
 from flowmend.flow.lattice import BASE_LEVEL, Lattice
 from flowmend.flow.scales import Scales
@@ -27,7 +28,7 @@ class Along:
     places: np.ndarray
     normals: np.ndarray  # (axes, points), out of the fluid
     cells: np.ndarray  # the lattice's finest at each point
-    areas: np.ndarray  # of the edge, that each stands for
+    lengths: np.ndarray  # of the edge that each stands for; areas in 3D
 
 
 def _along(path: np.ndarray, lattice: Lattice, density: int = 2) -> Along:
@@ -64,19 +65,25 @@ class Edges:
         self.region = shapely.Polygon(self.rings[0], self.rings[1:])
         self._depth = np.ptp(domain.depth or 0) / scales.length
         self._turned = form.space == "axisymmetric"
+        on = self._on_axis(self.rings[0])
+        names = np.where(on[1:] & on[:-1], "axis", "")
+        self.axis = [Boundary(*part, "slip") for part in stretches(domain.rings[0], names)]
 
     def rims(self, cells: Any) -> list[Along]:
         """Points all round the fluid. An axis is no edge."""
         rims = [_along(ring, cells) for ring in self.rings]
         off = [~self._on_axis(rim.places) for rim in rims]
         return [
-            Along(rim.places[k], rim.normals[:, k], rim.cells[k], rim.areas[k])
+            Along(rim.places[k], rim.normals[:, k], rim.cells[k], rim.lengths[k])
             for rim, k in zip(rims, off, strict=True)
         ]
 
     def along(self, boundary: Boundary, cells: Any, density: int = 2) -> Along:
-        rim = _along(self._scales.place(boundary.path), cells, density)
-        return replace(rim, areas=rim.areas * 2 * np.pi * rim.places[:, 1]) if self._turned else rim
+        return _along(self._scales.place(boundary.path), cells, density)
+
+    def girths(self, places: np.ndarray) -> np.ndarray:
+        """The way round the axis from each place, and one where there is none."""
+        return 2 * np.pi * places[:, 1] if self._turned else np.ones(len(places))
 
     def flow_rate(self, boundary: Boundary) -> float:
         """Into the fluid, dimensionless."""

@@ -14,11 +14,13 @@ from flowmend.flow.form import Form
 from flowmend.flow.lattice import Lattice
 from flowmend.flow.layer import Derivative, Layer
 from flowmend.flow.scales import GAUGES
+from flowmend.flow.streamlines import streamlines
 from flowmend.flow.volume import Grid
 from flowmend.solve.linear import Linear
 
 VISCOSITY = "viscosity"
 _LARGE = 4000  # weights in a head
+_TIGHT = 60.0  # the weight of a leak through a wall, as a mean velocity in the channel
 _MASS = 3.0  # the weight of continuity, against that of momentum
 Residuals = Callable[[equations.Fields, Any], list[Any]]
 Features = Callable[[Iterable[Derivative]], dict[Derivative, np.ndarray]]
@@ -113,13 +115,15 @@ class Terms:
         for boundary in edges.boundaries:
             if boundary.kind == "flow_rate":
                 rim = edges.along(boundary, lattice, density=40 // dimensions**2)
-                identities.append(_flow_rate(rim, edges.flow_rate(boundary), layer))
+                identities.append(_flow_rate(rim, edges.flow_rate(boundary), edges, layer))
                 continue
             rim = edges.along(boundary, lattice)
             sizes, given = lattice.sizes[rim.cells], edges.given(boundary, rim.places)
             residuals = partial(_condition, boundary.kind, form, rim, sizes, given)
             weights = 10 * sizes ** ((dimensions - 1) / 2)
             boundaries.append(Term(layer, rim.places, residuals, weights, rim.cells))
+        if layer.curl and isinstance(lattice, Lattice):
+            identities += [_streamline(*run, edges, layer) for run in streamlines(edges, lattice)]
         return cls(form, lattice, corners, modes, pace, balances, areas, boundaries, identities)
 
     @property
@@ -193,12 +197,11 @@ def _zero_mean_pressure(lattice: Lattice | Grid, layer: Layer) -> Term:
     return Term(layer, places[:1], lambda f, _: [f("p", "")], 10.0, features=mean)
 
 
-def _flow_rate(rim: Along, rate: float, layer: Layer) -> Term:
+def _flow_rate(rim: Along, rate: float, edges: Edges, layer: Layer) -> Term:
     """The mean velocity through a piece of the edge."""
-    axes, area = layer.form.axes, rim.areas.sum()
-    shares = {
-        layer.source(c)[1]: n * rim.areas / area for c, n in zip(axes, rim.normals, strict=True)
-    }
+    axes, areas = layer.form.axes, rim.lengths * edges.girths(rim.places)
+    area, keys = areas.sum(), [layer.source(component)[1] for component in axes]
+    shares = dict(zip(keys, rim.normals * areas / area, strict=True))
 
     def mean(keys: Iterable[Derivative]) -> dict[Derivative, np.ndarray]:
         return {k: of @ shares[k][:, None] for k, of in layer.features(rim.places, keys).items()}
@@ -207,6 +210,22 @@ def _flow_rate(rim: Along, rate: float, layer: Layer) -> Term:
         return [sum(f(component, "") for component in axes) + rate / area]
 
     return Term(layer, rim.places[:1], residuals, 300.0, features=mean)
+
+
+def _streamline(
+    places: np.ndarray, lengths: np.ndarray, flows: np.ndarray, edges: Edges, layer: Layer
+) -> Term:
+    region = edges.region
+    section = 2 * region.area / region.length * edges.girths(np.array(region.centroid.coords))
+
+    def departures(keys: Iterable[Derivative]) -> dict[Derivative, np.ndarray]:
+        fluxes = {k: of * edges.girths(places) for k, of in layer.features(places, keys).items()}
+        return {key: of - of.mean(axis=1, keepdims=True) for key, of in fluxes.items()}
+
+    def residuals(f: equations.Fields, _: Any) -> list[Any]:
+        return [f("psi", "") - (flows - flows.mean())]
+
+    return Term(layer, places, residuals, _TIGHT * np.sqrt(lengths) / section, features=departures)
 
 
 def _corner_pressures(layer: Layer, corners: list[Corner]) -> Term:
