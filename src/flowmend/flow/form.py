@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-STRESSES = ("uu", "uv", "vv")  # Reynolds' stresses, over the density
+from flowmend.readings.extras import STRESSES
+
 EDDY = "eddy"  # the field from which the eddy viscosity follows
 
 

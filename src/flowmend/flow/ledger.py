@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from flowmend.flow.form import STRESSES
+from flowmend.readings.extras import STRESSES
 from flowmend.flow.observations import Column, Observations, distinct
 from flowmend.flow.scales import Scales
 

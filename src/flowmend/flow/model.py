@@ -13,7 +13,7 @@ from flowmend.case import Domain
 from flowmend.errors import InputError
 from flowmend.files import PathLike
 from flowmend.flow import equations
-from flowmend.flow.form import Form
+from flowmend.flow.form import EDDY, Form
 from flowmend.flow.network import Network
 from flowmend.flow.reach import Reach
 from flowmend.flow.scales import Scales
@@ -116,16 +116,19 @@ class Flow:
         return result
 
     def balance(self, xy: np.ndarray, t: float = 0.0) -> dict[str, np.ndarray]:
-        """In SI, at a few thousand places: the vorticity about z, and the size of the
-        acceleration that the momentum equations leave unexplained."""
+        """In SI, at a few thousand places: the vorticity about z, the size of the acceleration
+        that the momentum equations leave unexplained, and any eddy viscosity."""
         scales = self.scales
         time = 0.0 if self.steady else float(scales.time(np.asarray(t)))
         f = self.network.derivatives(scales.place(xy), time)
         residual = np.linalg.norm(equations.momentum(f, self.fitted_viscosity, self.form), axis=0)
-        return {
+        found = {
             "vorticity": (f("v", "x") - f("u", "y")) * scales.speed / scales.length,
             "residual": residual * scales.speed**2 / scales.length,
         }
+        if self.form.turbulence == "eddy":
+            found["eddy_viscosity"] = equations.eddy_viscosity(f(EDDY, "")) * scales.viscosity
+        return found
 
     def save(self, path: PathLike) -> None:
         from flowmend.flow.modelfile import save

@@ -59,7 +59,7 @@ def _verdict(summary: Summary, discord: float) -> list[str]:
     poor = [run for run in runs if not run["equations"]["hold"]]
     lines = [f"At {spelled(run['inputs'])}: {run['verdict'][0]}" for run in poor or runs]
     if not poor and "recipe" not in runs[0]:
-        lines = [f"The readings of every run ({len(runs)}) agree with the equations of plane flow."]
+        lines = [f"The readings of every run ({len(runs)}) agree with the equations."]
     if viscosity["std"]:
         value, std = viscosity["value"], viscosity["std"]
         lines.append(f"Over all runs the viscosity is {value:.4g} ± {std:.2g}.")

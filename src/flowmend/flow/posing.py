@@ -4,8 +4,9 @@ import numpy as np
 
 from flowmend.case import Case
 from flowmend.errors import InputError
-from flowmend.flow.form import STRESSES, Form
+from flowmend.flow.form import Form
 from flowmend.readings import Readings
+from flowmend.readings.extras import STRESSES
 
 _FLAT = 1e-3  # of the longer extent: readings that vary less in z lie in a plane
 _STIRRED = 0.005  # of the mean square speed: weaker fluctuations do not move the pressure

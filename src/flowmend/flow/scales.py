@@ -7,7 +7,8 @@ import numpy as np
 import shapely
 
 from flowmend.case import Boundary, Domain
-from flowmend.flow.form import PLANE, STRESSES, Form
+from flowmend.flow.form import PLANE, Form
+from flowmend.readings.extras import STRESSES
 
 
 @dataclass(frozen=True)

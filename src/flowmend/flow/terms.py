@@ -123,7 +123,7 @@ class Terms:
             weights = 10 * sizes ** ((dimensions - 1) / 2)
             boundaries.append(Term(layer, rim.places, residuals, weights, rim.cells))
         if layer.curl and isinstance(lattice, Lattice):
-            identities += [_streamline(*run, edges, layer) for run in streamlines(edges, lattice)]
+            identities += [_streamline(run, edges, layer) for run in streamlines(edges, lattice)]
         return cls(form, lattice, corners, modes, pace, balances, areas, boundaries, identities)
 
     @property
@@ -212,10 +212,8 @@ def _flow_rate(rim: Along, rate: float, edges: Edges, layer: Layer) -> Term:
     return Term(layer, rim.places[:1], residuals, 300.0, features=mean)
 
 
-def _streamline(
-    places: np.ndarray, lengths: np.ndarray, flows: np.ndarray, edges: Edges, layer: Layer
-) -> Term:
-    region = edges.region
+def _streamline(run: tuple[np.ndarray, ...], edges: Edges, layer: Layer) -> Term:
+    (places, lengths, flows), region = run, edges.region
     section = 2 * region.area / region.length * edges.girths(np.array(region.centroid.coords))
 
     def departures(keys: Iterable[Derivative]) -> dict[Derivative, np.ndarray]:

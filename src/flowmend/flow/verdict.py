@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from flowmend.flow.form import Form
 from flowmend.flow.problem import Problem
 
 _EXACT = 1e-4  # of the speed
@@ -48,7 +49,7 @@ def _on_fit(problem: Problem, summary: dict[str, Any]) -> list[str]:
     equations, error = summary["equations"], summary["held_out_error"]
     noise = float(np.sqrt(np.mean([std**2 for n, std in summary["noise"].items() if n != "p"])))
     if equations["hold"]:
-        lines = ["The readings agree with the equations of plane flow."]
+        lines = [f"The readings agree with the equations of {problem.form.space} flow."]
     elif not equations["conserves_mass"]:
         lines = [
             "The equations of plane flow fit badly: fluid enters and leaves the plane, so the fit "
@@ -57,10 +58,10 @@ def _on_fit(problem: Problem, summary: dict[str, Any]) -> list[str]:
         ]
     else:
         lines = [
-            "The equations of plane flow fit badly, so the fit trusts them less: "
+            f"The equations of {problem.form.space} flow fit badly, so the fit trusts them less: "
             f"{equations['imbalance']:.0%} of the forces stay unbalanced. Turbulence, flow through "
-            "the plane, a wrong viscosity or boundary, or detail that needs more effort can cause "
-            "this. Treat the pressure as rough."
+            "a plane, a wrong viscosity or boundary, or detail that needs more effort can cause "
+            'this. Treat the pressure as rough; for a turbulent mean, try turbulence = "eddy".'
         ]
     if error is None:
         lines.append("There were too few readings to hold any out, so the fit is unchecked.")
@@ -77,10 +78,28 @@ def _on_fit(problem: Problem, summary: dict[str, Any]) -> list[str]:
         )
     return [
         *lines,
+        *_on_assumptions(problem.form),
         _on_viscosity(problem, summary),
         _on_pressure(problem),
         *_on_rows(problem, summary),
     ]
+
+
+def _on_assumptions(form: Form) -> list[str]:
+    lines = []
+    if form.has_w and form.space == "plane":
+        lines.append(
+            "One plane cannot show a change along z, so the fit assumes none: the flow in the "
+            "plane carries w, and w does not enter the pressure."
+        )
+    if form.turbulence == "measured":
+        lines.append("The flow is a mean, and its measured Reynolds stresses enter the pressure.")
+    if form.turbulence == "eddy":
+        lines.append(
+            "The flow is a mean, with an eddy viscosity inferred for it. The pressure includes "
+            "the normal part of the turbulent stress, and its error bars assume that model."
+        )
+    return lines
 
 
 def _on_viscosity(problem: Problem, summary: dict[str, Any]) -> str:
@@ -130,6 +149,4 @@ def _on_rows(problem: Problem, summary: dict[str, Any]) -> list[str]:
         lines.append(
             f"Neighbouring readings share their noise: about {redundancy:.2g} of them count as one."
         )
-    if "w" in problem.readings.columns:
-        lines.append("The column w was not used: the fit is of plane flow.")
     return lines
