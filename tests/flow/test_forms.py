@@ -82,7 +82,9 @@ def test_a_given_flow_rate_corrects_readings_that_are_all_too_low():
 
 def test_an_unsteady_flow_in_3d(tmp_path):
     bounds = dict.fromkeys("xyz", (0, 3)) | {"t": (0, 1)}
-    flowmend.fit(read(abc, bounds, 5000, 0.1), tmp_path, viscosity=0.3, effort="quick")
+    flowmend.fit(
+        read(abc, bounds, 5000, 0.1), tmp_path, viscosity=0.3, effort="quick", report=False
+    )
     flow = flowmend.load(tmp_path / "model.flowmend")
     velocity, pressure, covered = errors(flow, abc, bounds)
     assert velocity < 0.02

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from flowmend.readings.extras import STRESSES
 from flowmend.flow.observations import Column, Observations, distinct
 from flowmend.flow.scales import Scales
+from flowmend.readings.extras import STRESSES
 
 # Past these counts, neighbours are merged into their mean.
 MOST_PLACES = 30_000
