@@ -178,7 +178,9 @@ def _readings(tag: str) -> list[tuple[list[str], dict[str, str]]]:
             if match := re.fullmatch(rf"(.+?)[\W_]+({spelling})\W*", tag, re.I):
                 units[measures], stem = symbol, match[1]
     words = _words(stem)
-    readings = [(_words(tag), {})] * bool(units) + [(words, units)]
+    readings = [(words, units)]
+    if units:  # FT is also a flow transmitter
+        readings.append((_words(tag), {}))
     # A letter for the measure may run into the id, as in LT1 and FPU1. PT1 is a transmitter.
     for index, word in enumerate(words):
         if word[0] in "lpfqs" and word[1:] in _KINDS and word not in ("pt", "pi", "pit"):
