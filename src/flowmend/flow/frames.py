@@ -32,7 +32,7 @@ def sound_frames(observations: Observations) -> np.ndarray:
             misses = _misses(times[rows], frames[rows], 9)
             most = 4 * _usual_size(misses)[:, None]
             along = np.nan_to_num(np.clip(misses, -most, most)) @ patterns
-            bad = _stand_out(np.linalg.norm(along, axis=1), 5, len(patterns) ** 0.5 * 10)
+            bad = _stand_out(np.linalg.norm(along, axis=1), 4, len(patterns) ** 0.5 * 10)
         if not bad.any():
             break
         keep[rows[bad]] = False

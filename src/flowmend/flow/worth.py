@@ -173,6 +173,10 @@ class Worth:
         # Among few, the worst is judged by all the others.
         others = left[:-1].sum() / max(len(left) - 2, 1) if len(rows) < _FEW else np.inf
         level = max(min(spread.level_of(left), others) if spare > 2 else np.inf, 1e-24)
+        if len(aside := np.flatnonzero(~sound & self.frames[self.ledger.time])):
+            # Or each round of rejections would lower the bar for the next.
+            share = np.isfinite(squares[aside]).sum() / np.isfinite(squares[sound]).sum()
+            level = max(level, 0.8 * spread.level_of(np.r_[left, np.full(int(share * len(left)), 1e100)]))
         if stated is not None and len(rows) < _FEW:
             level = float(np.clip(level, 1, 1e100 if spare > 2 else 1))
         variances = varied * level
