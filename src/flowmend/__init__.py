@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from flowmend.flow.model import Flow
     from flowmend.flow.modelfile import load
     from flowmend.jobs.demo import demo
+    from flowmend.jobs.derive import derive
+    from flowmend.jobs.export import export
     from flowmend.jobs.fit import fit
     from flowmend.jobs.guard import guard
     from flowmend.jobs.inspect import inspect
@@ -24,6 +26,8 @@ _HOMES = {
     "Family": "flow.family",
     "Flow": "flow.model",
     "demo": "jobs.demo",
+    "derive": "jobs.derive",
+    "export": "jobs.export",
     "fit": "jobs.fit",
     "guard": "jobs.guard",
     "inspect": "jobs.inspect",
@@ -42,6 +46,8 @@ __all__ = [
     "InputError",
     "RunError",
     "demo",
+    "derive",
+    "export",
     "fit",
     "guard",
     "inspect",

@@ -61,20 +61,20 @@ class Domain:
         """The side that each segment of a ring lies on, or "" for none."""
         names = np.full(len(ring) - 1, "", dtype=object)
         for name, (axis, end) in BOX_SIDES.items():
-            on_side = np.abs(ring[:, axis] - self.bounds[axis, end]) <= self._tolerance
+            on_side = np.abs(ring[:, axis] - self.bounds[axis, end]) <= self.tolerance
             names[on_side[:-1] & on_side[1:] & (name not in self.edges)] = name
         middles = shapely.points((ring[:-1] + ring[1:]) / 2)
         for name, part in (*self.holes.items(), *self.edges.items()):
-            names[shapely.dwithin(part, middles, self._tolerance)] = name
+            names[shapely.dwithin(part, middles, self.tolerance)] = name
         return names
 
     def contains(self, xy: ArrayLike) -> np.ndarray:
         """Which of the (n, 2) or (n, 3) points are in the fluid or on its edge."""
         points = np.asarray(xy, dtype=float)
-        inside = shapely.contains_xy(self._padded, points[..., :2])
+        inside = shapely.contains_xy(self.padded, points[..., :2])
         if self.depth and points.shape[-1] == 3:
             z = points[..., 2]
-            inside &= np.abs(z - np.clip(z, *self.depth)) <= self._tolerance
+            inside &= np.abs(z - np.clip(z, *self.depth)) <= self.tolerance
         return inside
 
     def solid(self, xy: ArrayLike) -> np.ndarray:
@@ -83,7 +83,7 @@ class Domain:
 
     def on_axis(self, path: np.ndarray) -> np.ndarray:
         """Which segments of a polyline lie on y = 0."""
-        on = np.abs(path[:, 1]) <= self._tolerance
+        on = np.abs(path[:, 1]) <= self.tolerance
         return on[:-1] & on[1:]
 
     def to_json(self) -> dict[str, Any]:
@@ -115,18 +115,18 @@ class Domain:
         return cls(shape, holes, tuple(map(tuple, data["discs"])), depth, edges)
 
     @cached_property
-    def _tolerance(self) -> float:
+    def tolerance(self) -> float:
         return _ON_EDGE * float(np.hypot(*np.ptp(self.bounds, axis=1)))
 
     @cached_property
-    def _padded(self) -> shapely.Geometry:
-        return self.shape.buffer(self._tolerance, join_style="mitre")
+    def padded(self) -> shapely.Geometry:
+        return self.shape.buffer(self.tolerance, join_style="mitre")
 
     @cached_property
     def _solid(self) -> shapely.Geometry:
         # Padded too, since where a step meets the outline its own edge is solid.
         holes = shapely.union_all(list(self.holes.values()))
-        return holes.buffer(self._tolerance / 2, join_style="mitre").difference(self._padded)
+        return holes.buffer(self.tolerance / 2, join_style="mitre").difference(self.padded)
 
 
 def rectangle(bounds: ArrayLike) -> shapely.Polygon:

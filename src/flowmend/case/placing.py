@@ -20,6 +20,19 @@ def place(
     sides: Mapping[str, SideTable], domain: Domain, file: str, axisymmetric: bool = False
 ) -> tuple[Boundary, ...]:
     """Lay the entries of [boundary] on the edge, in their order in the file."""
+    found: list[Boundary] = []
+    for name, parts in parts_of(sides, domain, file, axisymmetric).items():
+        try:
+            found += _conditions(sides[name], parts) if parts else ()
+        except InputError as error:
+            raise InputError(f"{file}: boundary.{name}: {error}") from None
+    return tuple(found)
+
+
+def parts_of(
+    sides: Mapping[str, SideTable], domain: Domain, file: str, axisymmetric: bool
+) -> dict[str, list[Boundary]]:
+    """Where each entry lies. The parts' conditions are yet to be filled in."""
     pieces = {}
     for name, side in sides.items():
         if side.start is not None:
@@ -43,30 +56,22 @@ def place(
             names[domain.on_axis(ring)] = ""
         for name, path in stretches(ring, names):
             paths.setdefault(name, []).append(path)
-    found: list[Boundary] = []
+    whole = Boundary("", domain.rings[0], "slip", depth=domain.depth, axisymmetric=axisymmetric)
+    parts = {name: [replace(whole, name=name, path=path) for path in paths[name]] for name in sides}
+    for cap, own in enumerate(CAPS if domain.depth else ()):
+        if (name := own if own in sides and own not in pieces else REST) in sides:
+            parts[name].append(replace(whole, name=name, cap=cap))
     for name, side in sides.items():
-        parts = [
-            Boundary(name, path, "slip", (), False, None, domain.depth, axisymmetric)
-            for path in paths[name]
-        ]
-        for cap, own in enumerate(CAPS if domain.depth else ()):
-            if name == (own if own in sides and own not in pieces else REST):
-                parts.append(Boundary(name, domain.rings[0], "slip", cap=cap, depth=domain.depth))
-        try:
-            if parts:
-                found += _conditions(side, parts)
-            elif name in on_axis - {REST}:
-                _check_axis(side)
-            elif name != REST:
-                raise InputError(_touches_nothing(name, domain))
-        except InputError as error:
-            raise InputError(f"{file}: boundary.{name}: {error}") from None
-    return tuple(found)
-
-
-def _check_axis(side: SideTable) -> None:
-    if side.condition not in ("axis", "slip", "unknown"):
-        raise InputError("lies on the axis, y = 0, which takes no condition. Remove it.")
+        if parts[name] or name == REST:
+            continue
+        if name not in on_axis:
+            raise InputError(f"{file}: boundary.{name}: {_touches_nothing(name, domain)}")
+        if side.condition not in ("axis", "slip", "unknown"):
+            raise InputError(
+                f"{file}: boundary.{name}: lies on the axis, y = 0, which takes no condition. "
+                "Remove it."
+            )
+    return parts
 
 
 def _conditions(side: SideTable, parts: list[Boundary]) -> Iterator[Boundary]:

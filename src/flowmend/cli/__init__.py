@@ -6,6 +6,8 @@ import sys
 import typer
 
 from flowmend.cli.demo import demo
+from flowmend.cli.derive import derive
+from flowmend.cli.export import export
 from flowmend.cli.fit import fit
 from flowmend.cli.guard import guard
 from flowmend.cli.inspect import inspect
@@ -23,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, fit, guard, inspect, plan, predict, serve, simulate, study):
+for command in (demo, derive, export, fit, guard, inspect, plan, predict, serve, simulate, study):
     app.command()(command)
 
 

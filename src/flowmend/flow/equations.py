@@ -39,6 +39,20 @@ def forces(f: Fields, viscosity: Any, component: str, form: Form = PLANE) -> tup
     return f(component, "t") + convection, pressure, friction * -1.0
 
 
+def stress(f: Fields, viscosity: Any, component: str, across: str, form: Form = PLANE) -> Any:
+    """Friction along one component on a surface that faces along another, turbulence included."""
+    strain = f(component, form.axes[across])
+    if component in form.axes:
+        strain = strain + f(across, form.axes[component])
+    elif form.space == "axisymmetric" and across == "v":
+        strain = strain - f("w", "") * f(CURVATURE, "")
+    if form.turbulence == "eddy":
+        return strain * (viscosity + eddy_viscosity(f(EDDY, "")))
+    if form.turbulence == "measured" and component in form.axes:
+        return strain * viscosity - f("".join(sorted(component + across)), "")
+    return strain * viscosity
+
+
 def eddy_viscosity(root: Any) -> Any:
     """From its head. A square is never negative."""
     return (root + 1.0) * (root + 1.0) * _EDDY_SCALE

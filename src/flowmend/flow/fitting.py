@@ -6,6 +6,7 @@ import numpy as np
 
 from flowmend.errors import RunError
 from flowmend.flow.faces import edges_of
+from flowmend.flow.loads import with_loads
 from flowmend.flow.model import Flow
 from flowmend.flow.problem import Problem
 from flowmend.flow.reach import Reach, spells_of
@@ -34,7 +35,7 @@ def fit_flow(
 
             return fit_recipe(problem, recipe, device, progress)
         with np.errstate(over="raise", invalid="raise"), device.working_on(0):
-            return _fit(problem, device, progress, [] if states is None else states)
+            return with_loads(_fit(problem, device, progress, [] if states is None else states))
     except (ArithmeticError, np.linalg.LinAlgError) as error:
         raise RunError(
             f"{problem.readings.name}: the fit diverged ({error}), and nothing was saved. Check "

@@ -13,6 +13,7 @@ from flowmend.case import Domain
 from flowmend.errors import InputError
 from flowmend.files import PathLike
 from flowmend.flow import equations
+from flowmend.flow.derived import Derived
 from flowmend.flow.form import EDDY, Form
 from flowmend.flow.network import Network
 from flowmend.flow.reach import Reach
@@ -31,7 +32,7 @@ _BATCH = 125_000  # points at a time
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Flow:
+class Flow(Derived):
     """Velocity and pressure at any place and time, with their standard deviations."""
 
     network: "Network | DeepNetwork"

@@ -1,15 +1,13 @@
 """A simulation as files: CSV and NetCDF at its places, and VTK on its whole mesh."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 
-from flowmend.errors import InputError, needs_extra
-from flowmend.files import replacing
+from flowmend.errors import InputError
 from flowmend.readings import write_table
+from flowmend.readings.write_fields import Cells, Variable, write_netcdf, write_vtk_series
 from flowmend.reference.simulation import FIELDS, Simulation
 
 
@@ -30,8 +28,6 @@ def _write_csv(simulation: Simulation, path: Path) -> None:
 
 def _write_netcdf(simulation: Simulation, path: Path) -> None:
     """Fields on ([t,] y, x) with NaN in solids, or on ([t,] sensor)."""
-    from scipy.io import netcdf_file
-
     places, values = simulation.places, simulation.values
     variables: dict[str, tuple[tuple[str, ...], np.ndarray]]
     if places.axes is None:
@@ -49,40 +45,20 @@ def _write_netcdf(simulation: Simulation, path: Path) -> None:
         variables["t"] = ("t",), simulation.times
     variables |= {name: (dimensions, values[..., k]) for k, name in enumerate(FIELDS)}
 
-    with replacing(path) as draft, netcdf_file(draft, "w", version=2) as file:
-        file.kinematic_viscosity = np.float64(simulation.problem.scales.viscosity)
-        for name, length in zip(dimensions, values.shape[:-1], strict=True):
-            file.createDimension(name, length)
-        for name, (along, data) in variables.items():
-            variable = file.createVariable(name, "d", along)
-            variable[:] = data
-            if name in simulation.units:
-                variable.units = simulation.units[name]
-            if name in FIELDS and places.axes is None:
-                variable.coordinates = "x y"
+    described = {}
+    for name, (along, data) in variables.items():
+        own = {"units": simulation.units[name]} if name in simulation.units else {}
+        if name in FIELDS and places.axes is None:
+            own["coordinates"] = "x y"
+        described[name] = Variable(along, data, own)
+    write_netcdf(path, described, kinematic_viscosity=float(simulation.problem.scales.viscosity))
 
 
 def _write_vtk(simulation: Simulation, path: Path) -> None:
-    """An index, and beside it a folder with a file of quadratic triangles for each snapshot."""
-    with needs_extra("simulate"):
-        import meshio
-
+    """A series of files of quadratic triangles."""
     space = simulation.problem.equations.space
-    cells = [("triangle6", space.velocity_basis.element_dofs.T)]
-    lifted = [(0, 0), (0, 1)]  # VTK's points and vectors have three components
-    read = simulation.problem.equations.probe(space.nodes)
-    index = ElementTree.Element("VTKFile", type="Collection", version="0.1")
-    collection = ElementTree.SubElement(index, "Collection")
+    cells = Cells(space.nodes, "triangle6", space.velocity_basis.element_dofs.T)
+    values = map(simulation.problem.equations.probe(space.nodes), simulation.states)
+    fields = ({"velocity": uvp[:, :2], "pressure": uvp[:, 2]} for uvp in values)
     times = [0.0] if simulation.times is None else simulation.times
-    # Every file stays a draft until all are written, so an earlier series is not left in part.
-    with ExitStack() as drafts:
-        index_draft = drafts.enter_context(replacing(path))
-        for number, (time, state) in enumerate(zip(times, simulation.states, strict=True)):
-            name = f"{path.stem}_vtu/{number:04}.vtu"
-            values = read(state)
-            fields = {"velocity": np.pad(values[:, :2], lifted), "pressure": values[:, 2]}
-            mesh = meshio.Mesh(np.pad(space.nodes, lifted), cells, point_data=fields)
-            mesh.write(drafts.enter_context(replacing(path.parent / name)))
-            ElementTree.SubElement(collection, "DataSet", timestep=str(time), file=name)
-        ElementTree.indent(index)
-        ElementTree.ElementTree(index).write(index_draft, encoding="utf-8", xml_declaration=True)
+    write_vtk_series(path, cells, zip(times, fields, strict=True))

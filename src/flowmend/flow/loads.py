@@ -1,0 +1,36 @@
+"""The forces and flow rates that a fit reports without being asked."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from flowmend.flow.model import Flow
+from flowmend.flow.naming import Names, unit_of
+
+
+def with_loads(flow: Flow) -> Flow:
+    """The flow with `forces` and `flow_rates` in its summary, and a line on each in its verdict."""
+    names = Names(flow)
+    forces = {name: flow.force(name) for name in names.bodies}
+    rates = {name: flow.flow_rate(name) for name in names.openings}
+    mean, lines = "" if flow.steady else "mean ", []
+    for name, force in list(forces.items())[:5]:
+        axes = "x" if flow.form.space == "axisymmetric" else flow.form.coordinates
+        unit = unit_of(flow, "force")
+        parts = (f"{_spelled(v, s, unit)} along {a}" for a, v, s in zip(axes, *force, strict=False))
+        lines.append(f"The {mean}force on {name} is {' and '.join(parts)}.")
+    added = {
+        "forces": {name: _plain(*force) for name, force in forces.items()},
+        "flow_rates": {name: _plain(*rate) for name, rate in rates.items()},
+        "verdict": flow.summary["verdict"] + lines,
+    }
+    return replace(flow, summary=flow.summary | added)
+
+
+def _spelled(value: float, std: float, unit: str) -> str:
+    return f"{value:.4g} ± {std:.2g} {unit}".strip()
+
+
+def _plain(value: Any, std: Any) -> dict[str, Any]:
+    return {"value": np.asarray(value).tolist(), "std": np.asarray(std).tolist()}
