@@ -25,11 +25,13 @@ class Grid:
     cells: tuple[np.ndarray, ...]
 
     @classmethod
-    def of(cls, axes: list[np.ndarray], time: np.ndarray, frames: int) -> "Grid | None":
-        """`time` numbers each row's frame. None if the rows lie on no even grid."""
+    def of(
+        cls, axes: list[np.ndarray], time: np.ndarray, frames: int, every: bool = False
+    ) -> "Grid | None":
+        """Of a few frames, or `every` one; `time` is each row's. None if there is no even grid."""
         if len(time) > _MOST_CELLS * frames or len(time) < frames * _FEWEST_LINES**2:
             return None
-        stride = frames // 4 + 1
+        stride = 1 if every else frames // 4 + 1
         rows = np.flatnonzero(time % stride == stride // 2)
         cells = [time[rows] // stride]
         for axis in (axis[rows] for axis in axes):

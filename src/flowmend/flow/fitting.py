@@ -1,5 +1,6 @@
 """From a problem to a fitted flow."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +12,7 @@ from flowmend.flow.model import Flow
 from flowmend.flow.problem import Problem
 from flowmend.flow.reach import Reach, spells_of
 from flowmend.flow.state import State
-from flowmend.flow.summary import Findings, summarise
+from flowmend.flow.summary import Findings, identifiable, summarise
 from flowmend.flow.training import EFFORTS, Progress, train
 from flowmend.flow.uncertainty import network_of, sample_places, viscosity_std
 from flowmend.flow.worth import Worth
@@ -19,6 +20,8 @@ from flowmend.solve.device import Device
 
 if TYPE_CHECKING:
     from flowmend.flow.recipes.presets import Recipe
+
+_UNRESOLVED = 0.02  # of the speed: a misfit that may hold flow worth keeping
 
 
 def fit_flow(
@@ -72,9 +75,16 @@ def _fit(problem: Problem, device: Device, progress: Progress, states: list[Stat
         frames_set_aside=set_aside.tolist(),
         network={"units": len(state.layer), "modes": len(state.setting.timeline)},
     )
+    network = network_of(state, trained.shortfall, identifiable(problem, findings), random)
+    misfit = np.mean([noise[name] ** 2 for name in state.setting.observations.velocities])
+    if len(times) > 1 and misfit > _UNRESOLVED**2:
+        from flowmend.flow.eddies import detail_of  # which imports SciPy
+
+        if found := detail_of(worth, network, float(misfit)):
+            network, beyond = replace(network, detail=found[0]), float(np.sqrt(misfit - found[1]))
+            noise |= dict.fromkeys(problem.form.components, np.sqrt(found[1]))
+            findings = replace(findings, noise=noise, detail=beyond)
     summary = summarise(problem, findings)
-    known = summary["viscosity"]["identifiable"]
-    network = network_of(state, trained.shortfall, known, random)
     # Learned modes are taken as exact, so their error bars know of no gap in time.
     spells = spells_of(times) if trained.learned_modes else np.array([[0, times[-1]]])
     reach = Reach.of(network, sample_places(state, 100, random), spells)

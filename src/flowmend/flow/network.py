@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from flowmend.flow import equations
+from flowmend.flow.detail import Detail
 from flowmend.flow.form import Form
 from flowmend.flow.gaussians import Gaussians, Rings
 from flowmend.flow.layer import Layer
@@ -31,13 +32,14 @@ class Network:
     weights: np.ndarray  # (heads, modes, units)
     roots: np.ndarray  # (heads, n, n)
     shares: np.ndarray  # (heads, modes)
+    detail: Detail | None = None
 
     @property
     def form(self) -> Form:
         return self.layer.form
 
     def tensors(self) -> dict[str, np.ndarray]:
-        layer = self.layer.tensors()
+        layer = self.layer.tensors() | (self.detail.tensors() if self.detail else {})
         timeline = {"span": np.array([self.timeline.span]), "modes": self.timeline.values}
         return layer | timeline | {n: getattr(self, n) for n in ("weights", "roots", "shares")}
 
@@ -50,7 +52,8 @@ class Network:
             kind = Gaussians if form.space == "plane" else Rings
             layer = kind(tensors["corners"], tensors["centres"], tensors["widths"], form)
         timeline = Timeline(float(tensors["span"][0]), tensors["modes"])
-        return cls(layer, timeline, tensors["weights"], tensors["roots"], tensors["shares"])
+        weights, roots, shares = (tensors[name] for name in ("weights", "roots", "shares"))
+        return cls(layer, timeline, weights, roots, shares, Detail.from_tensors(tensors))
 
     def fields(self, places: np.ndarray, times: np.ndarray) -> dict[str, np.ndarray]:
         """Velocity and pressure at each place and its time."""
@@ -61,6 +64,8 @@ class Network:
             modes = self.timeline.at(times[rows])
             for name, values in self.layer.fields(some, self.weights).items():
                 result[name][rows] = np.einsum("nk,nk->n", values.T[place], modes)
+        for name, values in (self.detail.at(places, times) if self.detail else {}).items():
+            result[name] += values
         return result
 
     def variances(self, places: np.ndarray, times: np.ndarray) -> dict[str, np.ndarray]:
@@ -79,7 +84,7 @@ class Network:
                 else:
                     between = spread.transpose(1, 0, 2) @ spread.transpose(1, 2, 0)
                     result[name][rows] = np.einsum("nk,nkl,nl->n", modes, between[place], modes)
-        return result
+        return result | (self.detail.variances(places, times) if self.detail else {})
 
     def derivatives(self, places: np.ndarray, time: float) -> equations.Fields:
         """The fields with every derivative that the momentum equations use."""

@@ -33,15 +33,23 @@ class Findings:
     set_aside: dict[str, int] = field(default_factory=dict)  # how many rows for each reason
     redundancy: dict[str, float] = field(default_factory=dict)  # readings to an independent one
     sensors: dict[str, np.ndarray] = field(default_factory=dict)  # variance over the column's
+    detail: float | None = None  # the velocity that is kept beyond the network
+
+    @property
+    def hold(self) -> bool:
+        return self.imbalance < _LOOSE and self.conserves_mass and not self.overruled
+
+
+def identifiable(problem: Problem, found: Findings) -> bool:
+    """Whether the viscosity is known."""
+    if problem.case.viscosity is not None or (found.recipe and not found.recipe["physics"]):
+        return problem.case.viscosity is not None
+    return found.hold and (found.viscosity_std or 0) < _IDENTIFIABLE * found.viscosity
 
 
 def summarise(problem: Problem, found: Findings) -> dict[str, Any]:
     case, scales, readings = problem.case, problem.scales, problem.readings
-    hold = found.imbalance < _LOOSE and found.conserves_mass and not found.overruled
-    given = case.viscosity is not None
-    known = given or (hold and (found.viscosity_std or 0) < _IDENTIFIABLE * found.viscosity)
-    if found.recipe and not found.recipe["physics"]:
-        known = given
+    given, known = case.viscosity is not None, identifiable(problem, found)
     spread = found.viscosity_std
     held_out = {name: sums for name, sums in found.held_out.items() if sums[1]}
     squares, count = np.reshape([s for n, s in held_out.items() if n != "p"], (-1, 2)).sum(axis=0)
@@ -64,7 +72,7 @@ def summarise(problem: Problem, found: Findings) -> dict[str, Any]:
             for name, (total, n) in held_out.items()
         },
         "equations": {
-            "hold": hold,
+            "hold": found.hold,
             "imbalance": found.imbalance,
             "conserves_mass": found.conserves_mass,
         },
@@ -83,6 +91,8 @@ def summarise(problem: Problem, found: Findings) -> dict[str, Any]:
         "effort": case.effort,
         "seed": case.seed,
     }
+    if found.detail:
+        summary["detail"] = found.detail * scales.speed
     if found.sensors:
         summary["noise_by_sensor"] = {
             label: {

@@ -47,7 +47,7 @@ def _on_fit(problem: Problem, summary: dict[str, Any]) -> list[str]:
         return f"{value / unit.factor:.2g} {unit.symbol}" if unit else f"{value:.2g}"
 
     equations, error = summary["equations"], summary["held_out_error"]
-    noise = float(np.sqrt(np.mean([std**2 for n, std in summary["noise"].items() if n != "p"])))
+    noise = float(np.sqrt(np.mean([std**2 for n, std in summary["noise"].items() if n in "uvw"])))
     if equations["hold"]:
         lines = [f"The readings agree with the equations of {problem.form.space} flow."]
     elif not equations["conserves_mass"]:
@@ -63,7 +63,12 @@ def _on_fit(problem: Problem, summary: dict[str, Any]) -> list[str]:
             "a plane, a wrong viscosity or boundary, or detail that needs more effort can cause "
             'this. Treat the pressure as rough; for a turbulent mean, try turbulence = "eddy".'
         ]
-    if error is None:
+    if detail := summary.get("detail"):
+        lines.append(
+            f"Eddies of about {speed(detail)} are beyond the network. The velocity keeps them, by "
+            "interpolating the frames; the pressure and all derived results do not."
+        )
+    elif error is None:
         lines.append("There were too few readings to hold any out, so the fit is unchecked.")
     elif error < _EXACT * problem.scales.speed:
         lines.append(f"It predicts held-out readings to {speed(error)}; they show no noise.")

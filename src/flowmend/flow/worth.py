@@ -104,7 +104,7 @@ class Worth:
         """False for the usual case: independent Gaussian noise of one level."""
         if len(self.spurious[group]) or self._sensors is not None or self._profiles:
             return True
-        if group == "velocity" and self._overlap[0] > 1:
+        if group == "velocity" and self.overlap[0] > 1:
             return True
         for name, residuals in found.items():
             squares = residuals.squares[np.isfinite(residuals.squares)]
@@ -114,7 +114,7 @@ class Worth:
 
     def _revise(self, state: State, group: str, found: dict[str, Residuals]) -> float:
         """Returns the size of the change, where one is enough to matter."""
-        sound = self._sound(group)
+        sound = self.sound(group)
         if group == "velocity" and self._grown and not self._white:
             self._white = self._is_white(state, found, sound)
         expected, weighing = {}, {}
@@ -125,11 +125,11 @@ class Worth:
         spurious = self._spurious(group, found, scores, sound)
         changed = np.setxor1d(spurious, self.spurious[group], assume_unique=True)
         self.spurious[group] = spurious
-        sound = self._sound(group)
+        sound = self.sound(group)
         costs = np.nansum([self._weights[n].of_squares(r.misses) for n, r in found.items()], axis=0)
         change = 10 * costs[changed].sum() / (costs[sound].sum() + 1e-30)
         if change > 1:
-            vars(self).pop("_overlap", None)
+            vars(self).pop("overlap", None)
         for name, residuals in found.items():
             signed = np.where(sound, np.sign(residuals.misses) * np.sqrt(expected[name]), np.nan)
             redundancy = self._redundancy(state, name, signed)
@@ -145,7 +145,8 @@ class Worth:
         misses = np.nan_to_num(np.column_stack([r.misses[sound] for r in found.values()]))
         if len(misses) < _MANY or growth.unexplained(state).any():
             return False
-        return self._overlap[0] > 1 or spread.is_white(self.ledger.points(sound), misses)
+        shared = self.overlap[0] > 1 and 4 * self.overlap[1] > np.mean(misses**2)
+        return shared or spread.is_white(self.ledger.points(sound), misses)
 
     def _variances(
         self, name: str, found: dict[str, Residuals], sound: np.ndarray
@@ -176,7 +177,9 @@ class Worth:
         if len(aside := np.flatnonzero(~sound & self.frames[self.ledger.time])):
             # Or each round of rejections would lower the bar for the next.
             share = np.isfinite(squares[aside]).sum() / np.isfinite(squares[sound]).sum()
-            level = max(level, 0.8 * spread.level_of(np.r_[left, np.full(int(share * len(left)), 1e100)]))
+            level = max(
+                level, 0.8 * spread.level_of(np.r_[left, np.full(int(share * len(left)), 1e100)])
+            )
         if stated is not None and len(rows) < _FEW:
             level = float(np.clip(level, 1, 1e100 if spare > 2 else 1))
         variances = varied * level
@@ -233,14 +236,15 @@ class Worth:
         # A coarse network's misses look like a profile's own error, unless sensors disagree.
         if self._profiles and variance > _QUIET**2 and (state.physics or self._sensors is not None):
             return correlation.along_profiles(scores, self._profiles)
-        redundancy, noise = self._overlap
+        redundancy, noise = self.overlap
         return 1 + (redundancy - 1) * min(1, 2 * noise / state.variances[: len(VELOCITY)].min())
 
     @cached_property
-    def _overlap(self) -> tuple[float, float]:
+    def overlap(self) -> tuple[float, float]:
+        """On a grid, the redundancy of the noise in the velocity, and its variance."""
         if not self._grid:
             return 1.0, 0.0
-        sound = self._sound("velocity")
+        sound = self.sound("velocity")
         columns = [np.where(sound, self.ledger.values(n), np.nan) for n in self._groups["velocity"]]
         return self._grid.overlap(columns)
 
@@ -277,7 +281,7 @@ class Worth:
         read = np.isfinite(self.ledger.values(name))
         return Weights.of(stated, 1.0, read, float(np.exp(np.log(stated[read]).mean())))
 
-    def _sound(self, group: str) -> np.ndarray:
+    def sound(self, group: str) -> np.ndarray:
         sound = self.frames[self.ledger.time]
         sound[self.spurious[group]] = False
         return sound
@@ -285,5 +289,5 @@ class Worth:
     def _weighed(self, name: str) -> Weights:
         for group, names in self._groups.items():
             if name in names and len(self.spurious[group]):
-                return self._weights[name].times(self._sound(group))
+                return self._weights[name].times(self.sound(group))
         return self._weights[name]
