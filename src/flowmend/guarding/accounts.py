@@ -8,6 +8,8 @@ import numpy as np
 from flowmend.guarding.detection import JOINT_TESTS, TESTS, Detector
 from flowmend.guarding.estimator import Correction, correct, widened
 from flowmend.guarding.plant import Belief, Plant, Upset
+from flowmend.guarding.switching import Condition
+from flowmend.guarding.tracing import Trace
 
 _PATIENCE, _MOST_PATIENCE = 10, 300  # readings that must agree before a sensor is taken back
 _FAINT = 16  # readings for which an error that only the slow sums see may seem to pause
@@ -40,6 +42,8 @@ class Account:
     age: int = 0  # steps since it parted from its rivals
     debt: float = 0.0  # minus the log of the prior odds of what it assumes
     change: Change | None = None
+    trace: Trace | None = None  # these two are a switched plant's
+    conditions: tuple[Condition, ...] = ()
 
     @classmethod
     def clean(cls, belief: Belief, sensors: int, ways: int) -> "Account":

@@ -140,17 +140,14 @@ def learn_habits(
                 ((1 - passage.shares[good, sensor]) ** 2).sum(),
                 memory_of(passage.scores[good, sensor], passage.shares[good, sensor]),
                 max(np.mean(np.diff(seen) == 0), chance, 1e-4),
-                1 - present.mean(),
-                np.diff(np.flatnonzero(np.r_[True, present, True])).max() - 1,
                 _swing(signal, noise[sensor]),
                 signal.mean(),
                 signal.std(),
                 readings[good].std(),
             )
         )
-    count, memory, repeats, absence, longest, swing, centre, amplitude, spread = np.array(columns).T
+    count, memory, repeats, swing, centre, amplitude, spread = np.array(columns).T
     noise, freedom = _pooled(noise, 0.9 * count * (1 - memory**2) / (1 + memory**2), kinds)
-    tolerance = np.maximum(spread / 2, 3 * np.sqrt(noise))
     habits = Habits(
         float(np.median(np.diff(record.times))),
         noise,
@@ -158,14 +155,26 @@ def learn_habits(
         memory,
         repeats,
         holds,
-        absence,
-        longest,
+        *absences(record.readings),
         swing,
         centre,
         amplitude,
-        tolerance,
+        tolerances(spread, noise),
     )
     return habits, passage.beliefs[-1]
+
+
+def absences(readings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each sensor, the share of the rows that have no reading, and the longest run of them."""
+    presence = np.isfinite(readings).T
+    longest = [
+        np.diff(np.flatnonzero(np.r_[True, present, True])).max() - 1 for present in presence
+    ]
+    return 1 - presence.mean(axis=1), np.array(longest, float)
+
+
+def tolerances(spread: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    return np.maximum(spread / 2, 3 * np.sqrt(noise))
 
 
 def memory_of(errors: np.ndarray, shares: np.ndarray) -> float:

@@ -1,6 +1,7 @@
 """Open, update and close events as the guard's view of each sensor changes."""
 
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from flowmend.guarding.diagnosis import Case, Event, diagnose
 from flowmend.guarding.plant import Finding, Plant
 from flowmend.guarding.signatures import Signature, copy_signature, error_signature, onset
 from flowmend.guarding.state import State
+from flowmend.guarding.switching import SwitchedPlant
 
 _CONFIRMED = 16  # samples for which a real change must lead before it is reported
 _BRIEF = 8  # readings that agree, after which an error of a few is known to have ended
@@ -20,7 +22,7 @@ _REVIEWS = {1, 2, 3, 5, 8, 12, 16, 24, 32, 48, 64, 96}  # readings after which t
 class Casebook:
     """The work of one step. `state` is the new one, but still with the old cases."""
 
-    plant: Plant
+    plant: Plant | SwitchedPlant
     tags: tuple[str, ...]
     state: State
     previous: float  # the time of the step before
@@ -37,8 +39,9 @@ class Casebook:
         for case in self.state.cases:
             if case.change:
                 self._follow_change(case, case.change)
-            else:
+            elif not case.key:
                 self._follow_sensors(case)
+        self._follow_conditions()
         self._open_change()
         for dropout, flags in ((True, self.dropped), (False, self.wrong)):
             known = {s for c in self.cases if _is_dropout(c) == dropout for s in c.pending}
@@ -85,7 +88,7 @@ class Casebook:
             index
             for index, case in enumerate(self.cases)
             if case.event.raised >= start - slack
-            and not case.change
+            and not (case.change or case.key)
             and _is_dropout(case) == dropout
         )
         index = next(near, len(self.cases))
@@ -162,6 +165,16 @@ class Casebook:
             return bool(agreed == _BRIEF and accused <= _BRIEF + 3)
         return bool(self.lags[sensor] or (accused in _REVIEWS and agreed < 3))
 
+    def _follow_conditions(self) -> None:
+        """A condition's event is open for as long as the plant reports it."""
+        cases = {case.key: case for case in self.state.cases if case.key}
+        for now in self._leader.conditions:
+            case = cases.pop(now.key, None) or Case(self._new_event(now.start), key=now.key)
+            finding = Finding(now.kind, now.verdict, now.evidence)
+            self.cases.append(self._found(case, finding, now.sensors))
+        for case in cases.values():
+            self._close(case.event)
+
     def _open_change(self) -> None:
         change = self._leader.change
         if not change or (self._leader.age < _CONFIRMED and len(self.state.accounts) > 1):
@@ -194,7 +207,9 @@ class Casebook:
             "soon. The estimate was started afresh from them: check the clock and the data source.",
         )
         if upset >= 0:
-            finding = self.plant.describe(upset, before, self._leader.belief, self._sound)
+            finding = cast(Plant, self.plant).describe(
+                upset, before, self._leader.belief, self._sound
+            )
         return self._found(case, finding, tuple(np.flatnonzero(self._sound).tolist()))
 
 

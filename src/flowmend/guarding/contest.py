@@ -49,6 +49,9 @@ class Contest:
     def opening(self, belief: Belief) -> Account:
         return Account.clean(belief, len(self.detector.gates), self.jumps.shape[1])
 
+    def copies(self, past: np.ndarray) -> np.ndarray:
+        return self.detector.copies(past)
+
     def step(
         self, accounts: tuple[Account, ...], span: float, sample: Sample
     ) -> tuple[list[Outcome], np.ndarray]:

@@ -31,6 +31,7 @@ class Case:
     change: Change | None = None  # if the event is one of the process
     steps: int = 0  # since it was raised
     cleared: tuple[int, ...] = ()  # sensors that recovered while others did not
+    key: str = ""  # if the event is a condition of a switched plant
 
     @property
     def pending(self) -> list[int]:

@@ -46,7 +46,7 @@ def correct(
     present = np.isfinite(readings)
     innovations = np.where(present, readings - outlook.values, 0.0)
     shared = outlook.slopes @ belief.covariance
-    joint = shared @ outlook.slopes.T
+    joint = shared @ outlook.slopes.T + outlook.common
     own = noise + outlook.variance
     spreads = np.sqrt(np.abs(joint.diagonal()) + own)
     used = allowed & present & (np.abs(innovations) < 1e3 * spreads)
@@ -67,10 +67,10 @@ def correct(
 
     step = shared.T @ pulls
     covariance = belief.covariance - shared.T @ precision @ shared
-    moved = outlook.slopes @ step
-    variances = np.maximum(((outlook.slopes @ covariance) * outlook.slopes).sum(axis=1), 0)
+    moved = joint @ pulls
+    variances = np.maximum(joint.diagonal() - ((joint @ precision) * joint).sum(axis=1), 0)
     return Correction(
-        Belief(belief.mean + step, covariance),
+        Belief(belief.mean + step, covariance, belief.memo),
         used,
         np.where(used, pulls / diagonal, (innovations - moved) * present),
         np.sqrt(np.where(used, 1 / diagonal, variances + own)),

@@ -14,6 +14,7 @@ from flowmend.guarding.casebook import Casebook
 from flowmend.guarding.contest import Contest
 from flowmend.guarding.detection import REMEMBERED, Detector, pushed
 from flowmend.guarding.diagnosis import Event
+from flowmend.guarding.inquest import Inquest
 from flowmend.guarding.plant import Belief, Plant
 from flowmend.guarding.state import State
 
@@ -34,7 +35,7 @@ class Trusted(NamedTuple):
 class Guard:
     tags: tuple[str, ...]
     inputs: tuple[str, ...]
-    contest: Contest
+    contest: Contest | Inquest
     opening: State
 
     @classmethod
@@ -50,6 +51,18 @@ class Guard:
     ) -> "Guard":
         """A guard that goes on from `belief`, at the end of the history."""
         contest = Contest(plant, Detector.of(habits, false_alarm_rate))
+        return cls.around(tags, inputs, contest, history, belief)
+
+    @classmethod
+    def around(
+        cls,
+        tags: tuple[str, ...],
+        inputs: tuple[str, ...],
+        contest: Contest | Inquest,
+        history: Record,
+        belief: Belief,
+    ) -> "Guard":
+        """The same, for a plant of either kind that has its tests already."""
         past = np.full((len(tags), REMEMBERED), np.nan)
         for row, column in zip(past, history.readings.T, strict=True):
             seen = column[np.isfinite(column)][::-1][:REMEMBERED]
@@ -98,7 +111,7 @@ class Guard:
         arrived = ~np.isnan(readings)
         present = arrived & ~(detector.habits.holds & (readings == past[:, 0]))
         past = pushed(past, readings, arrived)
-        lags = detector.copies(past) * arrived
+        lags = self.contest.copies(past) * arrived
         present |= lags > 0
         away = state.silent >= detector.silences
         sample = Sample(time, np.where(present, readings, np.nan), inputs, lags > 0, away)
@@ -125,7 +138,7 @@ class Guard:
         dropped = silent >= detector.silences
         wrong &= (leader.accused > 0) | ~dropped
         events: tuple[Event, ...] = ()
-        if state.cases or leader.change or wrong.any() or dropped.any():
+        if state.cases or leader.change or leader.conditions or wrong.any() or dropped.any():
             plant = self.contest.plant
             book = Casebook(plant, self.tags, new, state.time, wrong, present, dropped, lags)
             new, events = book.settle()
@@ -138,7 +151,9 @@ class Guard:
         habits = replace(
             detector.habits, tolerance=np.array([tolerances.get(tag, t) for tag, t in usual])
         )
-        return replace(self, contest=Contest(self.contest.plant, replace(detector, habits=habits)))
+        return replace(
+            self, contest=replace(self.contest, detector=replace(detector, habits=habits))
+        )
 
     def _trusted(
         self, readings: np.ndarray, measured: np.ndarray, outcomes: list[Outcome], costs: np.ndarray

@@ -8,7 +8,7 @@ a horizon. Rows are in units of each sensor's noise, and columns in those of the
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -16,7 +16,9 @@ from flowmend.errors import InputError
 from flowmend.guarding.contest import LIFETIME
 from flowmend.guarding.estimator import correct, predict
 from flowmend.guarding.guard import Guard
-from flowmend.guarding.plant import Belief, Motion, Outlook
+from flowmend.guarding.inquest import Inquest
+from flowmend.guarding.plant import Belief, Motion, Outlook, Plant
+from flowmend.guarding.rehearsal import Rehearsal
 
 _NEGLIGIBLE = 1e-6  # a singular value, in deviations of noise for a notable change
 _SETTLING = 100  # steps that are taken one by one, before a forecast goes on in leaps
@@ -35,6 +37,21 @@ class Audit:
 
     guard: Guard
 
+    @property
+    def reach(self) -> float:
+        """The time over which a stand-in is followed."""
+        usual = self.guard.contest.detector.habits.interval * 10**_DECADES
+        return float(self._rehearsal.times[-1]) if self._rehearsal else usual
+
+    @cached_property
+    def _rehearsal(self) -> Rehearsal | None:
+        contest = self.guard.contest
+        return Rehearsal(contest, self.guard.start()) if isinstance(contest, Inquest) else None
+
+    @property
+    def _smooth(self) -> Plant:
+        return cast(Plant, self.guard.contest.plant)
+
     def observability(self, lost: Collection[str] = ()) -> Observability:
         """The rank and the conditioning that are left when these tags are lost."""
         scales = self.guard.contest.plant.scales
@@ -48,10 +65,15 @@ class Audit:
         """With these tags lost: each stand-in's typical standard deviation at first, and the time
         until it passes its tolerance, which is infinite if it does not within the audit's reach."""
         habits, kept = self.guard.contest.detector.habits, self._kept(lost)
-        # The other sensors would have read on through a leap, and a few steps make up for that.
-        leaps, recovery = (25, 12) if kept.any() else (300, 0)
-        times = np.r_[1:_SETTLING, np.geomspace(_SETTLING, 10**_DECADES, leaps)] * habits.interval
-        variances = np.array(list(self._variances(kept, times, recovery)))
+        if self._rehearsal:
+            times, variances = self._rehearsal.times, self._rehearsal.variances(kept)
+        else:
+            # The other sensors would have read on through a leap, and a few steps make up for that.
+            leaps, recovery = (25, 12) if kept.any() else (300, 0)
+            times = (
+                np.r_[1:_SETTLING, np.geomspace(_SETTLING, 10**_DECADES, leaps)] * habits.interval
+            )
+            variances = np.array(list(self._variances(kept, times, recovery)))
         stds = np.sqrt(variances + habits.memory * habits.noise)
         beyond = stds > habits.tolerance
         lasts = np.where(beyond.any(axis=0), np.r_[0, times][beyond.argmax(axis=0)], np.inf)
@@ -66,7 +88,9 @@ class Audit:
             order = np.argsort(-evidence)
             left = evidence.sum() - np.cumsum(evidence[order])
             needed = 1 + int(np.count_nonzero(left > guard.contest.detector.limit))
-            count = min(needed, len(order) // 2 + 1)
+            if self._rehearsal and evidence.sum() < guard.contest.detector.limit:
+                continue  # no sensor would feel it, as with a pump that stands
+            count = min(needed, len(order) if self._rehearsal else len(order) // 2 + 1)
             tags = [guard.tags[sensor] for sensor in sorted(order[:count])]
             found.append({"change": upset.name, "tags": tags, "outvotes": bool(needed > count)})
         return found
@@ -79,7 +103,7 @@ class Audit:
     def _forecast(
         self, belief: Belief, time: float, span: float, watched: bool = True
     ) -> tuple[Belief, Motion, Outlook]:
-        plant, inputs = self.guard.contest.plant, self.guard.start().inputs
+        plant, inputs = self._smooth, self.guard.start().inputs
         motion = plant.advance(belief.mean, time, span, inputs)
         belief = predict(belief, motion, watched)
         return belief, motion, plant.observe(belief, time, inputs)
@@ -88,6 +112,8 @@ class Audit:
     def _rows(self) -> np.ndarray:
         """(steps, sensors, states): the matrix, over as many steps as a decision stays open, or
         as the state has entries if those are more."""
+        if self._rehearsal:
+            return self._rehearsal.rows(LIFETIME)
         state, detector = self.guard.start(), self.guard.contest.detector
         belief, habits = state.accounts[0].belief, detector.habits
         carried, rows = np.eye(len(belief.mean)), []
@@ -103,7 +129,7 @@ class Audit:
         self, kept: np.ndarray, times: np.ndarray, recovery: int
     ) -> Iterator[np.ndarray]:
         """Of each estimate at these times from the start, each reached by some ordinary steps."""
-        plant, habits = self.guard.contest.plant, self.guard.contest.detector.habits
+        plant, habits = self._smooth, self.guard.contest.detector.habits
         state, gates = self.guard.start(), np.full(len(kept), np.inf)
         belief, now, noise = state.accounts[0].belief, 0.0, habits.noise / (1 - habits.absence)
         sharp = belief.covariance
@@ -150,7 +176,7 @@ def audit(guard: Guard) -> dict[str, Any]:
         "states": whole.states,
         "rank": whole.rank,
         "condition": finite(whole.condition),
-        "reach": habits.interval * 10**_DECADES,
+        "reach": auditor.reach,
         "sensors": sensors,
         "unseen": auditor.unseen(),
     }

@@ -4,7 +4,7 @@ A plant may be nonlinear: it gives its own linearisation about the belief at han
 are pure. Sensors are numbered as the guard's tags are, and read in their tags' own units.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
@@ -16,6 +16,7 @@ Verdict = Literal["fault", "attack", "process", "undetermined"]
 class Belief:
     mean: np.ndarray  # (states,)
     covariance: np.ndarray  # (states, states)
+    memo: dict[str, np.ndarray] = field(default_factory=dict)  # what a switched plant keeps besides
 
 
 class Motion(NamedTuple):
@@ -29,6 +30,7 @@ class Outlook(NamedTuple):
     values: np.ndarray  # (sensors,) without noise
     slopes: np.ndarray  # (sensors, states)
     variance: np.ndarray  # (sensors,) of the model's own error, which does not average out
+    common: np.ndarray | float = 0.0  # (sensors, sensors) of further errors, which they share
 
 
 class Upset(NamedTuple):

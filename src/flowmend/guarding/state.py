@@ -10,6 +10,8 @@ from flowmend.errors import InputError
 from flowmend.guarding.accounts import Account, Change
 from flowmend.guarding.diagnosis import Case, Event
 from flowmend.guarding.plant import Belief
+from flowmend.guarding.switching import Condition
+from flowmend.guarding.tracing import Trace
 
 FORMAT_VERSION = 1
 
@@ -42,7 +44,9 @@ class State:
             raise InputError(f"The guard's state cannot be read ({error}). Start anew.") from error
 
 
-_CLASSES: dict[str, Any] = {c.__name__: c for c in (Account, Belief, Case, Change, Event, State)}
+_CLASSES: dict[str, Any] = {
+    c.__name__: c for c in (Account, Belief, Case, Change, Condition, Event, State, Trace)
+}
 
 
 def _plain(item: Any) -> Any:

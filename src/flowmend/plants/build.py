@@ -1,6 +1,6 @@
 """From guard.toml to a calibrated guard."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,11 +34,12 @@ class Site:
     guard: Guard
     units: dict[str, Unit]  # of the tags that have one
     manner: Manner  # of the history's files
+    unit_of: Callable[[str, str], Unit]  # the unit that a symbol names for a tag
 
     def read(self, source: Any) -> Wide:
         """A wide table with the guard's tags and then its inputs, in the history's units."""
         wide = _wide(self.config, source, self.manner)
-        for column, (tag, unit) in enumerate(_units(self.config, wide, headed=True).items()):
+        for column, (tag, unit) in enumerate(_units(self.config, wide, self.unit_of, True).items()):
             if unit:
                 wide.values[:, column] *= unit.factor / self.units.get(tag, Unit("", 1)).factor
         return wide
@@ -54,23 +55,51 @@ def build_guard(config: PathLike | Mapping[str, Any]) -> Guard:
 
 def build_site(source: PathLike | Mapping[str, Any] | Config) -> Site:
     config = load_config(source)
+    with threadpool_limits(1):  # the matrices are small
+        return _flow_site(config) if config.table.plant.network is None else _network_site(config)
+
+
+def _network_site(config: Config) -> Site:
+    from flowmend.plants.network.build import Outfit
+
+    outfit = Outfit.of(config)
+    wide = _wide(config, config.located(config.table.plant.history))
+    given = _units(config, wide, outfit.unit)
+    units = {tag: unit or outfit.unit(tag, "") for tag, unit in given.items()}
+    factors = np.array([unit.factor for unit in units.values()])
+    tolerances = _tolerances(config, factors, outfit.tolerance)
+    guard = outfit.guard(wide, _history(config, wide), factors).with_tolerances(tolerances)
+    units = {tag: unit for tag, unit in units.items() if unit.symbol}
+    return Site(config, guard, units, wide.manner, outfit.unit)
+
+
+def _flow_site(config: Config) -> Site:
+    def unit_of(tag: str, symbol: str) -> Unit:
+        return parse_unit(symbol, _kind(table.sensors[tag].measures))[0]
+
+    def tolerance_of(tag: str, given: Any, factor: float) -> float:
+        value, kind = parse_quantity(given, _kind(table.sensors[tag].measures))
+        if value < 0:
+            raise InputError(f"{value:g} is negative. Give a standard deviation.")
+        return value / factor if kind else value
+
     table = config.table
     flows, runs = flows_of(config)
     places = _places(config, flows[0])
     wide = _wide(config, config.located(table.plant.history))
-    units = {tag: unit for tag, unit in _units(config, wide).items() if unit}
+    units = {tag: unit for tag, unit in _units(config, wide, unit_of).items() if unit}
     history, tags = _history(config, wide), tuple(table.sensors)
     fields = [sensor.measures for sensor in table.sensors.values()]
     factors = np.array([units[tag].factor if tag in units else 1.0 for tag in tags])
     is_tap, new = np.array(fields) == "p", fresh(history)[0]
 
-    with threadpool_limits(1):  # the matrices are small
-        found = survey(flows, fields, places)
-        _refuse_other_units(wide.name, tags, found.units / factors, is_tap, new)
-        prior = prior_of(found, is_tap, factors, new, runs, list(table.inputs))
-        kinds = [f"{tap} {factor}" for tap, factor in zip(is_tap, factors, strict=True)]
-        guard = _calibrated(config, prior, history, kinds)
-    return Site(config, guard.with_tolerances(_tolerances(config, factors)), units, wide.manner)
+    found = survey(flows, fields, places)
+    _refuse_other_units(wide.name, tags, found.units / factors, is_tap, new)
+    prior = prior_of(found, is_tap, factors, new, runs, list(table.inputs))
+    kinds = [f"{tap} {factor}" for tap, factor in zip(is_tap, factors, strict=True)]
+    guard = _calibrated(config, prior, history, kinds)
+    guard = guard.with_tolerances(_tolerances(config, factors, tolerance_of))
+    return Site(config, guard, units, wide.manner, unit_of)
 
 
 def _calibrated(config: Config, prior: Prior, history: Record, kinds: list[str]) -> Guard:
@@ -130,31 +159,32 @@ def _kind(measures: str) -> Kind:
     return "pressure" if measures == "p" else "velocity"
 
 
-def _units(config: Config, wide: Wide, headed: bool = False) -> dict[str, Unit | None]:
+def _units(
+    config: Config, wide: Wide, unit_of: Callable[[str, str], Unit], headed: bool = False
+) -> dict[str, Unit | None]:
     """Each tag's unit: that of its header, or else, unless only `headed` ones count, its key."""
     units: dict[str, Unit | None] = {}
     for (tag, sensor), header in zip(config.table.sensors.items(), wide.symbols, strict=False):
         symbol = header or (None if headed else sensor.unit)
         try:
-            units[tag] = parse_unit(symbol, _kind(sensor.measures))[0] if symbol else None
+            units[tag] = unit_of(tag, symbol) if symbol else None
         except InputError as error:
             where = f"{wide.name}, column {tag!r}" if header else f"{config.name}: sensors.{tag}"
             raise InputError(f"{where}: {error}") from None
     return units
 
 
-def _tolerances(config: Config, factors: np.ndarray) -> dict[str, float]:
+def _tolerances(
+    config: Config, factors: np.ndarray, tolerance_of: Callable[[str, Any, float], float]
+) -> dict[str, float]:
     """In the tags' own units, which a bare number is taken to be in."""
     tolerances = {}
     for (tag, sensor), factor in zip(config.table.sensors.items(), factors, strict=True):
         if sensor.tolerance is not None:
             try:
-                value, kind = parse_quantity(sensor.tolerance, _kind(sensor.measures))
-                if value < 0:
-                    raise InputError(f"{value:g} is negative. Give a standard deviation.")
+                tolerances[tag] = tolerance_of(tag, sensor.tolerance, factor)
             except InputError as error:
                 raise InputError(f"{config.name}: sensors.{tag}.tolerance: {error}") from None
-            tolerances[tag] = value / factor if kind else value
     return tolerances
 
 
@@ -171,8 +201,14 @@ def _history(config: Config, wide: Wide) -> Record:
                 f"{wide.name}: the history is too short: it has {found} readings of {name}, and "
                 f"calibration needs {least}. Give a longer record of normal operation."
             )
-        low, high = np.nanquantile(column, [0.1, 0.9])
-        reach = 10 * (high - low) + (index >= count or high == low) * (abs(high) or np.inf)
+        # In a network a pump may stand for most of the time, and a tank may be full.
+        measures = config.table.sensors[name].measures if index < count else ""
+        rare = 0.002 if measures in ("flow", "status") else 0.1
+        if rare < 0.1:
+            column[np.isin(column, (-999, -9999, -99999))] = np.nan
+        low, high = np.nanquantile(column, [rare, 1 - rare])
+        jumps = measures not in ("u", "v", "p") or high == low
+        reach = 10 * (high - low) + jumps * (abs(high) or np.inf)
         column[(column < low - reach) | (column > high + reach)] = np.nan
     inputs = pd.DataFrame(values[:, count:]).ffill().bfill().to_numpy(float)
     return Record(wide.times[-MOST_ROWS:], values[:, :count], inputs)

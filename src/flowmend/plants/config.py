@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, PlainValidator
 
@@ -23,6 +23,7 @@ class PlantTable(Table):
     model: Any = None  # a fitted flow
     network: Any = None  # or an EPANET model
     history: Any
+    calibration: str | Path | Literal[False] | None = None  # where a network's is kept
     dayfirst: bool | None = None  # the same as historian.day_first
 
 
@@ -81,6 +82,7 @@ class Config:
     name: str  # for messages
     folder: Path
     table: GuardTable
+    path: Path | None = None  # of the file, if it is one
 
     @property
     def historian(self) -> Historian:
@@ -118,4 +120,4 @@ def load_config(source: PathLike | Mapping[str, Any] | Config) -> Config:
         )
     for column in set(table.sensors) & set(table.inputs.values()):
         raise InputError(f"{name}: {column!r} is both a sensor and an input. Keep one of the two.")
-    return Config(name, folder, table)
+    return Config(name, folder, table, None if isinstance(source, Mapping) else Path(source))

@@ -48,7 +48,8 @@ class FlowProbe:
         mean, covariance = belief.mean[kept], belief.covariance[np.ix_(kept, kept)]
         mean[new] = covariance[new] = covariance[:, new] = 0
         covariance[new, new] = mean[UNREST] ** 2 * np.eye(len(_FIELDS))
-        values, slopes, variance = probe.observe(Belief(mean, covariance), state.time, state.inputs)
+        outlook = probe.observe(Belief(mean, covariance), state.time, state.inputs)
+        values, slopes, variance = outlook.values, outlook.slopes, outlook.variance
         stds = np.sqrt(variance + ((slopes @ covariance) * slopes).sum(axis=1))
         values[-1] += flow.scales.pressure_offset * (not self.plant.taps.any())
         units = [flow.units.get(field) or Unit("", 1.0) for field in _FIELDS]

@@ -16,6 +16,8 @@ from flowmend.errors import InputError, needs_extra
 from flowmend.files import PathLike, encoding_of
 from flowmend.units import Unit
 
+Place = tuple[str, int]  # what is measured, and at which node or link
+
 MOST_BYTES = 200_000_000
 _GALLON, _FOOT, _DAY = 3.785411784e-3, 0.3048, 86400.0
 METRE_OF_WATER = 9806.65  # Pa

@@ -1,0 +1,199 @@
+"""Decide, for a switched plant, how it has switched, which sensors lie and what has really changed.
+
+A fitted flow has two or three upsets, and `Contest` runs a rival filter for each. A network has
+dozens, and its pumps switch. So here the rivals are traced along one filter, and are tried in full
+only when their evidence nears the limit. The cheapest story is taken, and later steps may undo it.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from flowmend.guarding.accounts import Account, Outcome, Sample
+from flowmend.guarding.detection import Detector
+from flowmend.guarding.estimator import Correction, correct
+from flowmend.guarding.plant import Belief
+from flowmend.guarding.stories import Assumed, Hearing, Story, likeliest
+from flowmend.guarding.switching import Scene, SwitchedPlant
+from flowmend.guarding.tracing import LIVES, Faults, Trace
+
+_LEAD, _PLAIN = 3.0, 12.0  # a faint fault waits for this lead over others, or this over the limit
+_LASTING = 0.35  # of a sensor's noise, the error of the model that may not average out
+_ACQUITTAL, _BRIEF = 6.0, 1.5  # the evidence on which a sensor is taken back; after one error
+_MOST_TRIED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Inquest:
+    plant: SwitchedPlant
+    detector: Detector
+    price: float  # of one sensor going wrong, in log-likelihood
+    spreads: np.ndarray  # (onsets, faults) how far the history's scores ran, over chance
+
+    @cached_property
+    def faults(self) -> Faults:
+        return Faults.of(self.plant)
+
+    @cached_property
+    def floors(self) -> np.ndarray:
+        """For each fault, the size that errors of the model may feign for good."""
+        noise = np.sqrt(self.detector.habits.noise)[self.faults.sensors]
+        return np.where(self.faults.sensors < 0, 0.02, _LASTING * noise)
+
+    def opening(self, belief: Belief) -> Account:
+        return replace(
+            Account.clean(belief, len(self.detector.gates), 0), trace=self.faults.blank()
+        )
+
+    def copies(self, past: np.ndarray) -> np.ndarray:
+        """Only stuck readings. Days of a network may be alike, so older ones are not searched."""
+        suspects = (past[:, 0] == past[:, 1]) & ~self.plant.resting(past[:, 0])
+        lags = np.zeros(len(past), int)
+        for sensor in np.flatnonzero(suspects & (self.detector.runs < past.shape[1])):
+            lags[sensor] = (
+                past[sensor, : int(self.detector.runs[sensor]) + 1] == past[sensor, 0]
+            ).all()
+        return lags
+
+    def hearing(self, sample: Sample, span: float, doubted: np.ndarray) -> Hearing:
+        readings = np.where(self.plant.binary, np.minimum(sample.readings, 1), sample.readings)
+        trusted = np.where(doubted, np.nan, readings)
+        scene = Scene(sample.time, span, trusted, doubted, sample.inputs, self.price)
+        return Hearing(self.plant, scene, readings, self.detector.gates)
+
+    def step(
+        self, accounts: tuple[Account, ...], span: float, sample: Sample
+    ) -> tuple[list[Outcome], np.ndarray]:
+        """The account after a sample, in the form that `Contest.step` gives."""
+        account, faults = accounts[0], self.faults
+        hearing = self.hearing(sample, span, (account.accused > 0) | sample.copied)
+        stories = likeliest(hearing, self.plant.course(account.belief, hearing.scene))
+        story = stories[0]
+        before = account.trace if account.trace and span >= 0 else faults.blank()
+        trace = faults.moved(before, story.course.slopes)
+        heard = faults.heard(trace, story.forecast, story.outlook, story.result)
+        scores = faults.scores(heard, self.floors)
+        for _ in range(2):
+            suspected = self._suspected(story, trace, heard, scores)
+            tried = [hearing.tried(story.course, story, fault) for fault in suspected]
+            # A course that was bent to suit a fault may not be needed with it.
+            tried += [
+                hearing.tried(s.course, story, f) for s in stories[1:2] for f in suspected[:1]
+            ]
+            if not tried or (best := min(tried, key=lambda s: s.cost)).cost >= story.cost:
+                break
+            story, stories, trace = best, [best], faults.blank()
+            heard = faults.heard(trace, story.forecast, story.outlook, story.result)
+            scores = faults.scores(heard, self.floors)
+
+        result = _hedged(stories)
+        account = self._judged(account, sample, result, story.refused)
+        wrong, upsets = account.accused > 0, [f.upset for f in story.assumed if f.upset >= 0]
+        belief, conditions = self.plant.settled(
+            story.course, result.belief, story.about, upsets, wrong
+        )
+        trace = faults.renewed(heard, scores, wrong[faults.sensors] & (faults.sensors >= 0))
+        account = replace(account, belief=belief, trace=trace, conditions=conditions)
+        return [Outcome(account, result)], np.zeros(1)
+
+    def _suspected(
+        self, story: Story, trace: Trace, heard: Trace, scores: np.ndarray
+    ) -> list[Assumed]:
+        """The few faults whose evidence has passed the limit, if it is time to choose."""
+        faults, hearing, sudden = self.faults, story.hearing, (story.refused & story.allowed).any()
+        if sudden:  # the readings that were left out have their say
+            gates, noise = np.full(len(hearing.gates), np.inf), self.plant.noise
+            result = correct(
+                story.forecast, story.outlook, hearing.readings, noise, story.allowed, gates
+            )
+            heard = faults.heard(trace, story.forecast, story.outlook, result)
+            scores = faults.scores(heard, self.floors)
+        spreads = self.spreads.copy()
+        spreads[1:] = np.where(heard.ages[1:] > LIVES[2], self.spreads[3], self.spreads[2])
+        prices = np.where(trace.ages > 0, self.detector.limit, self.price) + faults.surcharges
+        gains = (scores / spreads) ** 2 / 2 - prices
+        gains[(trace.ages == 0) & (faults.upsets < 0)] = -np.inf  # the gates see to those
+        if gains.max() <= 0:
+            return []
+        # Which fault it is goes by the plain likelihood, which is the same for all.
+        fits = np.where(
+            gains > -self.price, heard.pulls**2 / (2 * heard.weights + 1e-12) - prices, -np.inf
+        )
+        onsets, found = fits.argmax(axis=0), dict[tuple, int]()
+        fits, names = fits.max(axis=0), []
+        for fault in np.argsort(-fits)[: np.isfinite(fits).sum()].tolist():
+            name = faults.sensors[fault], faults.upsets[fault]
+            if name not in found and len(found) < _MOST_TRIED:
+                found[name] = fault
+                names.append(
+                    name[0] if name[0] >= 0 else self.plant.upsets[name[1]].name.split()[0]
+                )
+        first, *others = found.values()
+        rivals = [fits[f] for f, name in zip(others, names[1:], strict=True) if name != names[0]]
+        clear = fits[first] - max(rivals, default=-np.inf) > _LEAD and gains[:, first].max() > 0
+        if not (sudden or clear or gains.max() > _PLAIN):
+            return []
+        return [self._assumed(story, trace, heard, onsets[f], f, prices) for f in found.values()]
+
+    def _assumed(
+        self, story: Story, trace: Trace, heard: Trace, onset: int, fault: int, prices: np.ndarray
+    ) -> Assumed:
+        at, upset = (onset, fault), int(self.faults.upsets[fault])
+        size = heard.pulls[at] / (heard.weights[at] + 1e-12)
+        weight = trace.weights[at] + 1 / (size**2 + 1e-12)
+        errors, earlier = trace.errors[:, onset, fault], trace.pulls[at] / weight
+        doubts = errors[:, None] / np.sqrt(weight)
+        if upset >= 0:
+            jumps = self.plant.upsets[upset].jumps
+            early = story.course.slopes @ jumps[:, 0] - jumps[:, 0]  # if it began within the step
+            doubts = np.column_stack([doubts, size * early, size * jumps[:, 1:]])
+        cost = prices[at] - earlier * trace.pulls[at] / 2
+        return Assumed(int(self.faults.sensors[fault]), upset, errors * earlier, doubts, cost)
+
+    def _judged(
+        self, account: Account, sample: Sample, result: Correction, refused: np.ndarray
+    ) -> Account:
+        """Accuse the sensors that were refused, and take back those that have proved sound.
+
+        Each reading of an accused sensor is weighed: is it the truth, or more of the same lie, or
+        another as large? The larger the lie was, the sooner agreement is convincing.
+        """
+        accused = account.accused > 0
+        caught = ~accused & (refused | sample.copied)
+        if not (caught.any() or accused.any()):
+            return account
+        present, errors, usual = np.isfinite(sample.readings), result.errors, result.spreads**2
+        wide = account.lie + usual
+        same = ((errors - account.offset) ** 2 - errors**2) / (2 * usual)
+        other = (np.log(wide / usual) + errors**2 * (1 / wide - 1 / usual) + 1) / 2
+        gains = np.where(sample.copied, -np.inf, np.minimum(same, other) + 0.1) * present
+        objects = accused & (gains < 0)
+        needed = np.where(account.accused == 1, _BRIEF, _ACQUITTAL)
+        evidence = np.maximum(account.patience + gains, 0) * accused
+        share = np.where(caught, 1, 0.3 * objects)
+        return replace(
+            account,
+            accused=(account.accused + present * accused + caught)
+            * ~(present & (evidence >= needed)),
+            agreed=(account.agreed + present) * (accused & ~objects),
+            patience=evidence,
+            lie=account.lie + share * (errors**2 - account.lie),
+            offset=account.offset + share * (errors - account.offset),
+        )
+
+
+def _hedged(stories: list[Story]) -> Correction:
+    """The best story's correction, with its error bars widened by those that are nearly as good."""
+    result = stories[0].result
+    if len(stories) == 1:
+        return result
+    odds = np.exp([stories[0].cost - story.cost for story in stories])
+    odds /= odds.sum()
+    values = np.array([story.result.values for story in stories]) - result.values
+    means = np.array([story.result.belief.mean for story in stories]) - result.belief.mean
+    covariance = result.belief.covariance + means.T * odds @ means
+    return result._replace(
+        belief=replace(result.belief, covariance=covariance),
+        variances=result.variances + odds @ values**2,
+    )

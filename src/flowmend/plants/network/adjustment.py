@@ -1,0 +1,169 @@
+"""Fit roughness, demands, pump curves, heads, tanks' areas and the sensors' corrections.
+
+Thousands of pipes and nodes could be adjusted, but the sensors feel only some combinations of
+them. Those are found first. Then each Gauss–Newton step runs the parameters' slopes through the
+same filter as the readings, which takes the unknown demands out of both.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import eigh
+
+from flowmend.guarding.stories import Story
+from flowmend.plants.network.hydraulics import Hydraulics, Snapshot
+from flowmend.plants.network.model import Model, Tuning
+from flowmend.plants.network.passage import Row, filtered
+from flowmend.plants.network.plant import NetworkPlant
+
+# How far each thing may be from the model, before the history has its say.
+_PIPE, _PIPES, _DEMAND, _CURVE, _POWER, _AREA = 0.2, 0.2, 0.25, 0.06, 0.2, 0.05
+_TANK, _HEAD = 0.03, 0.15  # in tens of metres
+_OFFSET, _BEND = 1.0, 0.05  # in metres, or in 3% of a flow
+_MOST_COMBINATIONS = 100
+_WORTH = 0.5  # of a reading, since errors that the filter does not know of may last
+_STRIDE = 0.7  # the most that one step changes any logarithm
+
+
+def slopes_of(hydraulics: Hydraulics, snapshot: Snapshot, basis: np.ndarray | None) -> np.ndarray:
+    """(places, directions): by each direction of the basis, or by each change if there is none."""
+    is_junction = hydraulics.network.node_kinds == "junction"
+    slopes = np.vstack(
+        [
+            snapshot.by_link * snapshot.losses[:, None],
+            snapshot.by_node * np.where(is_junction, snapshot.demands, 10)[:, None],
+            snapshot.by_link[hydraulics.pumps.links] * -snapshot.reaches[:, None],
+        ],
+        dtype=np.float32,
+    )
+    slopes[:, [measures == "level" for measures, _ in hydraulics.places]] = 0
+    return slopes.T if basis is None else slopes.T @ basis
+
+
+@dataclass(frozen=True, eq=False)
+class Adjustment:
+    """The weights are those of the basis, then of the tanks' areas, then of the corrections."""
+
+    basis: np.ndarray  # (changes, directions), each as large as it is likely to be
+    combinations: int  # the first so many directions are of pipes and demands
+    weights: np.ndarray
+    priors: np.ndarray  # the variance of each weight
+
+    @classmethod
+    def of(cls, model: Model, snapshots: list[Snapshot]) -> "Adjustment":
+        hydraulics, tags, network = model.hydraulics, model.tags, model.hydraulics.network
+        pumps, links = hydraulics.pumps, len(network.links)
+        is_node = network.node_kinds == "junction"
+        many = np.r_[hydraulics.pipes * _PIPE, is_node * _DEMAND, np.zeros(len(pumps.links))]
+        districts = hydraulics.zones.districts[network.ends[:, 0]]
+        sizes = np.digitize(network.link_values(network.toolkit.DIAMETER), [110, 210, 410])
+        groups = [np.zeros(links, int), districts, sizes]
+        prior = sparse.hstack(
+            [sparse.diags_array(many)]
+            + [
+                sparse.csr_array(
+                    (hydraulics.pipes * _PIPES / 1.5, (np.arange(links), group)),
+                    shape=(len(many), group.max() + 1),
+                )
+                for group in groups
+            ]
+        ).tocsr()
+        scales = np.zeros(len(hydraulics.places))
+        scales[: len(tags.names)] = tags.factors / np.sqrt(model.noise)
+        scales[hydraulics.inflows] = 3600 / 0.05 / hydraulics.areas(hydraulics.limits.mean(axis=0))
+        rows = np.vstack([slopes_of(hydraulics, s, None) * scales[:, None] for s in snapshots])
+        rows = rows[rows.any(axis=1)] @ prior
+        rows /= np.maximum(np.linalg.norm(rows, axis=1, keepdims=True) / 10, 1)
+        values, vectors = eigh(rows @ rows.T) if len(rows) else (np.zeros(0), np.zeros((0, 0)))
+        kept = np.flatnonzero(values > 1e-3)[-_MOST_COMBINATIONS:]
+        combined = prior @ (rows.T @ (vectors[:, kept] / np.sqrt(values[kept])))
+
+        curves = np.where(pumps.powers > 0, _POWER, _CURVE)
+        single = np.r_[
+            (network.link_kinds == "valve") * _HEAD,
+            (network.node_kinds == "tank") * _TANK + (network.node_kinds == "reservoir") * _HEAD,
+            curves * (pumps.powers == 0),
+        ]
+        single[pumps.links] = curves
+        basis = np.hstack([combined, sparse.diags_array(single).tocsc()[:, single > 0].toarray()])
+        bends = np.full(model.tuning.bends.shape, _BEND**2)
+        bends[:, 0] = _OFFSET**2
+        areas = np.full(len(hydraulics.tanks), _AREA**2)
+        priors = np.r_[np.ones(basis.shape[1]), areas, bends[_bent(model)].ravel()]
+        return cls(basis.astype(np.float32), len(kept), np.zeros(len(priors)), priors)
+
+    def slopes(self, plant: NetworkPlant, story: Story) -> tuple[np.ndarray, np.ndarray]:
+        """Of a row's readings and of its levels, by the basis."""
+        hydraulics, way, tags = plant.model.hydraulics, story.course.detail, plant.model.tags
+        slopes = slopes_of(hydraulics, plant.snapshot(way, story.about), self.basis)
+        levels = np.zeros((len(hydraulics.tanks), slopes.shape[1]), np.float32)
+        for index, (snapshot, gain) in enumerate(way.stride.legs):
+            is_same = index == len(way.stride.legs) - 1 and not way.stride.jolts[index:]
+            own = slopes if is_same else slopes_of(hydraulics, snapshot, self.basis)
+            levels += gain @ own[hydraulics.inflows]
+        readings = slopes[: len(tags.names)] * tags.factors[:, None].astype(np.float32)
+        return readings, levels * (way.stride.brims == 0)[:, None]
+
+    def stepped(self, model: Model, rows: list[Row]) -> tuple["Adjustment", list[Row]]:
+        """Better weights, and the rows as they would be with them."""
+        count, levels, bent = self.basis.shape[1], model.parts[0], _bent(model)
+        tanks, width = np.arange(levels.stop), model.tuning.bends.shape[1]
+        columns = count + len(tanks) + np.arange(len(bent) * width).reshape(-1, width)
+        moves = np.zeros((model.parts[-1].stop, len(self.weights)))
+        normal, blocks = np.zeros((len(self.weights) + 1, len(self.weights) + 1)), []
+        for row, step in zip(rows, filtered(model, rows), strict=True):
+            moves = step.motion @ moves
+            moves[levels, :count] += row.extra[1]
+            moves[tanks, count + tanks] -= row.leg.levels - row.leg.point[levels]
+            direct = np.zeros((len(row.readings), len(self.weights)))
+            direct[:, :count] = row.extra[0]
+            direct[bent[:, None], columns] = row.sight.features[bent]
+            slopes = step.whitener @ direct[row.used] + step.slopes @ moves
+            moves -= step.gain @ slopes
+            blocks.append(
+                np.c_[slopes, step.innovations] / np.sqrt(1 + step.innovations**2 / 16)[:, None]
+            )
+            if len(blocks) == 64 or row is rows[-1]:
+                block, blocks = np.vstack(blocks), []
+                normal += _WORTH * block.T @ block
+        gram = normal[:-1, :-1]
+        pull, priors = normal[:-1, -1] + gram @ self.weights, self.priors.copy()
+        # The evidence says how large each family of parameters is, and each sensor's correction.
+        families = np.zeros(len(priors), int)
+        families[: self.combinations] = 1
+        families[columns[:, 0]] = 2 + (model.tags.measures[bent] == "flow")
+        families[columns[:, 1:]] = 4 + np.arange(len(bent))[:, None]
+        for _ in range(5):
+            stds = np.sqrt(priors)
+            inverse = np.linalg.inv(gram * stds * stds[:, None] + np.eye(len(stds)))
+            scaled = inverse @ (stds * pull)
+            learned = np.bincount(families, 1 - inverse.diagonal())
+            ratios = (np.bincount(families, scaled**2) + 1) / (learned + 1)
+            ratios[0] = 1
+            priors = np.clip(priors * ratios[families], self.priors * 1e-3, self.priors * 100)
+        change = scaled * stds - self.weights
+        change /= max(np.abs(self.basis @ change[:count]).max(initial=0) / _STRIDE, 1)
+
+        def moved(row: Row) -> Row:
+            rises = (row.leg.levels - row.leg.point[levels]) * change[count : count + len(tanks)]
+            return row._replace(
+                leg=row.leg._replace(levels=row.leg.levels + row.extra[1] @ change[:count] - rises),
+                sight=row.sight._replace(values=row.sight.values + row.extra[0] @ change[:count]),
+            )
+
+        return replace(self, weights=self.weights + change), [moved(row) for row in rows]
+
+    def applied(self, model: Model) -> Tuning:
+        weights, areas, rest = np.split(
+            self.weights, self.basis.shape[1] + np.array([0, len(model.hydraulics.tanks)])
+        )
+        bends = np.zeros(model.tuning.bends.shape)
+        bends[_bent(model)] = rest.reshape(-1, len(bends.T))
+        changes = np.clip(self.basis @ weights, -3, 3)
+        return replace(model.tuning, changes=changes, areas=areas, bends=bends)
+
+
+def _bent(model: Model) -> np.ndarray:
+    """The sensors that have a correction. A level has none, so no water is made or lost."""
+    return np.flatnonzero(np.isin(model.tags.measures, ["pressure", "flow"]))

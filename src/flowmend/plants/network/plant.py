@@ -1,0 +1,228 @@
+"""An EPANET network as a plant that switches."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import cached_property
+
+import numpy as np
+
+from flowmend.guarding.plant import Belief, Outlook, Upset
+from flowmend.guarding.switching import Condition, Course, Scene
+from flowmend.plants.network.hydraulics import Snapshot
+from flowmend.plants.network.model import HOUR, Model, Sight
+from flowmend.plants.network.rules import CLOSED
+from flowmend.plants.network.steering import Step, Way
+from flowmend.plants.network.troubles import troubles
+from flowmend.plants.network.witnesses import Witnesses
+from flowmend.plants.network.zones import DAY
+from flowmend.readings.historian.clocks import Clock
+
+_BREAK = 2 * DAY  # a gap after which the levels are taken to be unknown
+_ADRIFT = 0.15  # the slow departure that such a gap may bring
+_UNTRIED = 0.15  # the error of a loss of head beyond the greatest in the history
+_LEARNING = 0.1  # the share of a day's departure that the profile takes up
+_CALMING = 12 * HOUR  # the memory of the demands' unrest
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkPlant:
+    model: Model
+    clock: Clock
+    start: float  # the time of day at a time of zero
+    driven: list[int]  # the link that each input commands
+
+    @cached_property
+    def witnesses(self) -> Witnesses:
+        return Witnesses(self.model)
+
+    @property
+    def noise(self) -> np.ndarray:
+        return self.model.noise
+
+    @cached_property
+    def binary(self) -> np.ndarray:
+        return self.model.tags.measures == "status"
+
+    @cached_property
+    def stocks(self) -> np.ndarray:
+        tanks = self.witnesses.tanks / self.model.tags.factors
+        return np.vstack([tanks, np.zeros((len(self.scales) - len(tanks), tanks.shape[1]))])
+
+    @cached_property
+    def scales(self) -> np.ndarray:
+        levels, *_, slow = self.model.parts
+        scales = np.zeros(slow.stop)
+        scales[levels] = 0.1 * np.ptp(self.model.tuning.limits, axis=0)
+        scales[slow][: self.model.hydraulics.loads.shape[1]] = 0.1
+        return scales
+
+    @cached_property
+    def upsets(self) -> tuple[Upset, ...]:
+        """Each pump's speed by a tenth, and at each site a leak of a tenth of the local use."""
+        hydraulics, (*_, speeds, leaks, slow) = self.model.hydraulics, self.model.parts
+        network, eye, districts = hydraulics.network, np.eye(slow.stop), hydraulics.zones.districts
+        upsets = [
+            Upset(f"speed of {network.links[link]}", 0.1 * eye[:, [state]])
+            for state, link in enumerate(hydraulics.pumps.links, speeds.start)
+        ]
+        uses = np.bincount(districts, np.abs(hydraulics.loads).sum(axis=1))
+        for site, node in enumerate(hydraulics.leaks):
+            others = np.flatnonzero(districts[hydraulics.leaks] == districts[node])
+            jumps = np.c_[eye[:, leaks][:, site], 0.3 * eye[:, leaks][:, others]]
+            size = 0.1 * max(uses[districts[node]], 0.02 * uses.sum())
+            upsets.append(Upset(f"leakage near {network.nodes[node]}", size * jumps))
+        return tuple(upsets)
+
+    def resting(self, readings: np.ndarray) -> np.ndarray:
+        return self.witnesses.resting(readings)
+
+    def doubt(self, wrong: np.ndarray, sound: np.ndarray) -> str:
+        if (self.model.tags.measures[wrong] != "pressure").any() or wrong.sum() < 2:
+            return ""
+        return "A pipe or a valve that was closed nearby would look much the same."
+
+    def local(self, time: float) -> float:
+        """The time on the wall."""
+        if self.clock.zone is None:
+            return time + self.start
+        ahead = datetime.fromtimestamp(time - self.clock.shift, self.clock.zone).utcoffset()
+        return time - self.clock.shift + (ahead or timedelta()).total_seconds()
+
+    def afresh(self, time: float, known: Belief | None = None) -> Belief:
+        """A belief with the levels and the switches unknown, and the rest as was `known`."""
+        model, (levels, quick, speeds, leaks, slow) = self.model, self.model.parts
+        tuning, rules = model.tuning, model.hydraulics.rules
+        mean, stds, switches = np.zeros(slow.stop), np.zeros(slow.stop), len(rules.switches)
+        mean[levels], stds[levels] = tuning.limits.mean(axis=0), np.ptp(tuning.limits, axis=0) / 2
+        mean[speeds], stds[speeds], stds[slow], stds[quick] = 1, tuning.speeds, _ADRIFT, _ADRIFT
+        habits = np.zeros((len(tuning.profile) // 7, tuning.profile.shape[1]))
+        memo = {
+            "anchor": model.point(mean, model.tide(self.local(time))),
+            "commands": rules.initial,
+            "ruled": rules.initial,
+            "brims": np.zeros(levels.stop),
+            "blind": np.ones(switches, bool),  # whether a link's state is a guess
+            "since": np.zeros(switches),  # steps since it switched unseen
+            "ahead": stds[levels] ** 2,  # the variance of the last forecast of each level
+            "habits": known.memo["habits"] if known else habits,
+            "unrest": np.ones(model.kinds["quick"].stop),  # a factor on each quick variance
+            "leaked": np.full(leaks.stop - leaks.start, -1e300),  # when each site was last raised
+            "strain": np.zeros(2),  # how long the model has fitted ill, and when to say so again
+        }
+        return Belief(mean, np.diag(stds**2), memo)
+
+    def course(self, belief: Belief, scene: Scene) -> Course:
+        longest = max(self.model.tuning.interval, HOUR)
+        if not 0 <= scene.span <= max(_BREAK, 3 * longest):
+            belief, scene = self.afresh(scene.time, belief), scene._replace(span=0.0)
+        slopes, count = None, max(round(scene.span / longest), 1)
+        scene = scene._replace(span=scene.span / count)
+        for left in range(count - 1, 0, -1):  # through a gap
+            unread = np.full(len(scene.readings), np.nan)
+            part = scene._replace(time=scene.time - left * scene.span, readings=unread)
+            course = self._step(belief, part).first()
+            belief = self.settled(course, course.belief, course.belief.mean, [], scene.doubted)[0]
+            slopes = course.slopes if slopes is None else course.slopes @ slopes
+        course = self._step(belief, scene).first()
+        return course if slopes is None else course._replace(slopes=course.slopes @ slopes)
+
+    def _step(self, belief: Belief, scene: Scene) -> Step:
+        model, rules = self.model, self.model.hydraulics.rules
+        clocks = self.local(scene.time - scene.span), self.local(scene.time)
+        before, after = (model.tide(clock, belief.memo["habits"]) for clock in clocks)
+        driven = {
+            rules.switches.index(link): rules.command(link, float(value))
+            for link, value in zip(self.driven, scene.inputs, strict=True)
+        }
+        return Step(model, self.witnesses, scene, belief, before, after, clocks[0], driven)
+
+    def variants(self, course: Course, troubled: np.ndarray | None) -> Iterator[Course]:
+        return course.detail.step.variants(course.detail, troubled)
+
+    def snapshot(self, way: Way, about: np.ndarray) -> Snapshot:
+        point = self.model.point(about, way.step.after)
+        return self.model.hydraulics.snapshot(point, way.stride.commands, way.stride.brims)
+
+    def sight(self, way: Way, about: np.ndarray) -> Sight:
+        hydraulics, tags, tuning = self.model.hydraulics, self.model.tags, self.model.tuning
+        count = len(tags.names)
+        snapshot, factors, pumps = self.snapshot(way, about), tags.factors, hydraulics.pumps.links
+        values, old = snapshot.values[:count] * factors, way.stride.legs[0][0]
+        losses = np.abs(snapshot.losses) * hydraulics.pipes
+        untried = np.flatnonzero(losses > 1.2 * tuning.seen + 0.01)
+        by_link = snapshot.by_link[:, :count]
+        errors = (
+            snapshot.by_node[:, :count] * snapshot.demands[:, None],
+            by_link * losses[:, None],
+            by_link[pumps] * snapshot.losses[pumps, None],
+            (old.values - snapshot.values)[None, :count] * (len(way.stride.jolts) > 0),
+            by_link[untried] * (_UNTRIED * (losses - tuning.seen)[untried, None]),
+        )
+        shared = np.array([error.T @ error for error in errors]) * (factors * factors[:, None])
+        is_flow, is_tap = tags.measures == "flow", tags.measures == "pressure"
+        own = np.clip((values - tuning.centres) / tuning.swings, -3, 3)
+        features = np.empty(tuning.bends.shape)
+        features[:, 0], features[:, 1] = 1, own
+        features[:, 2:] = (way.stride.commands[tuning.telling] != CLOSED) - 0.5
+        features *= (0.03 * values * is_flow + is_tap * factors)[:, None]
+        unsure = snapshot.unsure[:count] * (np.abs(tuning.centres) + 10 * tuning.swings) ** 2
+        slopes = snapshot.slopes[:count] * factors[:, None]
+        return Sight(snapshot.point, values, slopes, unsure, shared[4], shared[:4], features)
+
+    def observe(self, course: Course, belief: Belief, about: np.ndarray) -> Outlook:
+        way = course.detail
+        return Outlook(*self.model.outlook(self.sight(way, about), belief.mean, way.step.after))
+
+    def settled(
+        self,
+        course: Course,
+        belief: Belief,
+        about: np.ndarray,
+        upsets: list[int],
+        wrong: np.ndarray,
+    ) -> tuple[Belief, tuple[Condition, ...]]:
+        model, way, old = self.model, course.detail, belief.memo
+        (levels, quick, *_), scene, made = model.parts, way.step.scene, way.stride
+        mean, covariance, (low, high) = belief.mean.copy(), belief.covariance, model.tuning.limits
+        mean[levels] = np.minimum(np.maximum(mean[levels], low), high)
+        if (excess := covariance.diagonal()[levels] * (2.5 / (high - low)) ** 2).max(initial=0) > 1:
+            shrink = np.ones(len(mean))
+            shrink[levels] = np.maximum(excess, 1) ** -0.5
+            covariance = covariance * shrink * shrink[:, None]
+
+        # The profile follows the seasons, and the error bars follow days of unrest.
+        habits, slots = old["habits"].copy(), len(old["habits"])
+        learned = _LEARNING * min(scene.span * slots / DAY, 1) * mean[quick]
+        habits[model.slot(self.local(scene.time)) % slots] += learned
+        mean[quick] -= learned
+        forecast = course.belief.covariance.diagonal()
+        expected = np.maximum(forecast[quick] - belief.covariance.diagonal()[quick], 0)
+        news = (belief.mean - course.belief.mean)[quick] ** 2
+        surprise = (np.minimum(news, 16 * expected) - expected) / forecast[quick]
+        surprise = np.r_[surprise, np.full(len(old["unrest"]) - len(news), surprise.mean())]
+        pace = min(max(scene.span / _CALMING, 0.03), 0.2)
+        unrest = np.clip(old["unrest"] * (1 + pace * surprise) ** (not upsets), 1, 100)
+
+        seen = self.witnesses.links @ np.isfinite(scene.readings)
+        tagged = self.witnesses.links.any(axis=1)
+        switched = made.commands != old["commands"]
+        memo = old | {
+            "anchor": model.point(about, way.step.after),
+            "commands": made.commands,
+            "ruled": way.ruled,
+            "brims": made.brims,
+            "blind": ~seen & (tagged | ~np.isfinite(scene.readings).any()),
+            "since": np.where(seen, 9, (old["since"] + 1) * ~switched),
+            "ahead": forecast[levels],
+            "habits": habits,
+            "unrest": unrest,
+        }
+        return troubles(
+            model,
+            self.witnesses,
+            replace(belief, mean=mean, covariance=covariance, memo=memo),
+            scene,
+            upsets,
+            wrong,
+        )

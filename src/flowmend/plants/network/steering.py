@@ -1,0 +1,228 @@
+"""The ways in which a network may have switched in a step, and the odds of each."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_ndtr, ndtr
+
+from flowmend.guarding.plant import Belief
+from flowmend.guarding.switching import Course, Scene
+from flowmend.plants.network.model import HOUR, Leg, Model, Tide
+from flowmend.plants.network.rules import CLOSED, Urge
+from flowmend.plants.network.stride import (
+    AFTER_SAMPLE,
+    Start,
+    Stride,
+    rates_of,
+    stride,
+    urges_of,
+)
+from flowmend.plants.network.witnesses import Witnesses
+
+_FREE, _UNSEEN, _STILL = 3.0, 5.0, 2.0  # costs: a switch by hand; one not seen; disobeying still
+_SLACK = 0.003  # of a tank's depth, the least doubt about the level at which a rule acts
+_OPEN_QUESTION = 3.5  # deviations within which a switch that no tag shows is tried both ways
+_MOST_VARIANTS = 8
+
+
+class Way(NamedTuple):
+    """A course's detail."""
+
+    step: "Step"
+    forced: dict[int, float]
+    brimming: dict[int, float]
+    stride: Stride
+    leg: Leg
+    ruled: np.ndarray  # the commands as the rules would now have them
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """What all the courses of one step have in common."""
+
+    model: Model
+    witnesses: Witnesses
+    scene: Scene
+    prior: Belief
+    before: Tide
+    after: Tide
+    clock: float  # at the start
+    driven: dict[int, float]  # the commands of the links that follow inputs
+
+    @cached_property
+    def _shown(self) -> dict[int, bool]:
+        return self.witnesses.running(self.scene.readings)
+
+    @cached_property
+    def _unread(self) -> np.ndarray:
+        return ~self.witnesses.of_tanks(np.isfinite(self.scene.readings))
+
+    @cached_property
+    def _belief(self) -> Belief:
+        """The prior, and what the switches that are seen tell of levels that are not."""
+        belief, start = self.prior, self._start_of(self.prior)
+        hydraulics, silent = self.model.hydraulics, self._unread & ~self._doubted
+        if not (silent.any() and self._shown and start.span):
+            return belief
+        snapshot = hydraulics.snapshot(start.anchor, start.commands, start.brims)
+        rise = rates_of(hydraulics, snapshot, start.point, start.span)[0] * start.span
+        for switch, urge in urges_of(hydraulics, start, snapshot, start.point, rise).items():
+            tank = self.witnesses.tank_of(urge.premise)
+            if tank is None or not silent[tank] or switch not in self._shown:
+                continue
+            was_on, (_, sign, mark) = start.commands[switch] != CLOSED, urge.premise or (0, 0, 0)
+            if belief.memo["blind"][switch] or was_on == (urge.command != CLOSED):
+                continue
+            ahead = max(sign * rise[tank], 0)
+            edge = sign * mark - ahead * (start.timing != AFTER_SAMPLE)
+            bounds = (edge, edge + ahead) if self._shown[switch] != was_on else (-np.inf, edge)
+            belief = _within(belief, tank, sign, bounds, self._slack[tank] + 0.15 * ahead)
+        return belief
+
+    @cached_property
+    def _doubted(self) -> np.ndarray:
+        return self.witnesses.of_tanks(self.scene.doubted) & self._unread
+
+    @cached_property
+    def _slack(self) -> np.ndarray:
+        return np.hypot(_SLACK * np.ptp(self.model.tuning.limits, axis=0), self.witnesses.blur)
+
+    def _start_of(self, belief: Belief) -> Start:
+        model, memo, levels = self.model, belief.memo, self.model.parts[0]
+        variances = np.maximum(belief.covariance.diagonal()[levels], memo["ahead"] * ~self._unread)
+        # A controller may be acting on a false level, and then its rules say nothing.
+        stds = np.where(self._doubted, 1e3, np.sqrt(variances + self._slack**2))
+        return Start(
+            model.between(belief.mean, self.scene.span, self.before, self.after),
+            memo["anchor"],
+            memo["commands"],
+            memo["ruled"],
+            memo["brims"],
+            self.witnesses.deviations(stds),
+            model.tuning.obeys,
+            self.clock,
+            self.scene.span,
+            model.tuning.timing,
+        )
+
+    @cached_property
+    def _start(self) -> Start:
+        return self._start_of(self._belief) if self._unread.any() else self._start_of(self.prior)
+
+    def first(self) -> Course:
+        """As the tags show it, and as the rules have it for the rest."""
+        start, rules = self._start, self.model.hydraulics.rules
+        forced, brimming = dict(self.driven), self.witnesses.brims(self.scene.readings)
+        vague: dict[int, float] = {}
+        for switch, is_on in self._shown.items():
+            ons = [command for command in rules.commands[switch] if command != CLOSED]
+            now = start.commands[switch]
+            command = CLOSED if not is_on else now if now != CLOSED else ons[0]
+            # Which of several settings a link has is for its rules to say.
+            (vague if is_on and len(ons) > 1 else forced).setdefault(switch, command)
+        course = self.course(forced, brimming)
+        shut = {s: c for s, c in vague.items() if course.detail.stride.commands[s] == CLOSED}
+        return self.course(shut | forced, brimming) if shut else course
+
+    def course(self, forced: dict[int, float], brimming: dict[int, float]) -> Course:
+        model, start = self.model, self._start
+        belief = self._belief if self._unread.any() else self.prior
+        made = stride(model.hydraulics, start, forced, brimming)
+        levels, *_, leaks, _ = model.parts
+        jolts = np.array(made.jolts).reshape(len(made.jolts), levels.stop).T
+        if (unsure := made.legs[0][0].unsure[model.hydraulics.inflows]).any():
+            wild = np.ptp(model.tuning.limits, axis=0) * min(start.span / HOUR / 8, 0.5)
+            jolts = np.hstack([jolts, np.diag(wild * unsure)])
+        leg = Leg(start.span, made.levels, start.point, made.reach, jolts, made.kicks)
+        mean, slopes, sources, which = model.motion(leg, belief.mean, self.before, self.after)
+        variances = model.tuning.variances[which]
+        variances[: len(belief.memo["unrest"])] *= belief.memo["unrest"]
+        covariance = slopes @ belief.covariance @ slopes.T + sources * variances @ sources.T
+        covariance[levels, levels] += jolts @ jolts.T
+        index = np.arange(leaks.start, leaks.stop)
+        covariance[index, index] += (0.05 * mean[leaks]) ** 2 * start.span / HOUR
+        cost, ruled = self._cost(made, covariance.diagonal()[levels])
+        way = Way(self, forced, brimming, made, leg, ruled)
+        return Course(cost, Belief(mean, (covariance + covariance.T) / 2, belief.memo), slopes, way)
+
+    def _cost(self, made: Stride, variances: np.ndarray) -> tuple[float, np.ndarray]:
+        start, memo, price = self._start, self.prior.memo, self.scene.price + 1
+        ruled, total = made.commands.copy(), 0.0
+        stirred = {s for s, urge in made.urges.items() if urge.margin > -4}
+        changed = (made.commands != start.commands) | (start.ruled != start.commands)
+        for switch in stirred.union(np.flatnonzero(changed).tolist()).difference(self.driven):
+            command, urge = made.commands[switch], made.urges.get(switch, Urge())
+            if not start.obeys[switch]:
+                total += _FREE * (command != start.commands[switch])
+                continue
+            margins = {start.ruled[switch]: -urge.margin, urge.command: urge.margin}
+            cost = -float(log_ndtr(margins.get(command, -np.inf)))
+            watched = self.witnesses.watched[switch]
+            if memo["blind"][switch] or self._doubted[watched].any():
+                total += min(cost, _FREE)
+            elif memo["since"][switch] < 3 or self._unread[watched].any():
+                total += min(cost, _UNSEEN)
+            else:
+                is_again = command == start.commands[switch] != start.ruled[switch]
+                total += min(cost, _STILL if is_again else price)
+                if cost > (_STILL if is_again else price):
+                    ruled[switch] = urge.command if urge.margin > 0 else start.ruled[switch]
+        margins = np.where(made.brims, 1, -1) * made.excess / np.sqrt(variances + self._slack**2)
+        return total + np.minimum(-log_ndtr(margins[margins < -1]), _UNSEEN).sum(), ruled
+
+    def variants(self, way: Way, troubled: np.ndarray | None) -> Iterator[Course]:
+        made, start, memo = way.stride, self._start, self.prior.memo
+        rules, witnesses, ranks = self.model.hydraulics.rules, self.witnesses, {}
+        unseen = set(range(len(rules.switches))).difference(self._shown, self.driven)
+        for switch in unseen:
+            margin = abs(made.urges.get(switch, Urge()).margin)
+            if margin < _OPEN_QUESTION or not start.obeys[switch] or memo["since"][switch] < 2:
+                ranks[switch] = min(margin, _OPEN_QUESTION)
+        if troubled is not None:
+            own, near = witnesses.bearing(troubled)
+            odd = np.flatnonzero(way.ruled != made.commands).tolist()
+            odd += [
+                s
+                for s, u in made.urges.items()
+                if (u.margin > 0) != (u.command == made.commands[s])
+            ]
+            ranks = dict.fromkeys(near, 6.0) | dict.fromkeys(unseen.intersection(near), 5.0) | ranks
+            ranks |= dict.fromkeys([*own, *odd], -1.0)
+        if not np.isfinite(self.scene.readings).any():
+            ranks = {switch: rank for switch, rank in ranks.items() if rank < 2}
+        for switch in sorted(ranks.keys() - self.driven.keys(), key=ranks.__getitem__)[
+            :_MOST_VARIANTS
+        ]:
+            for command in [c for c in rules.commands[switch] if c != made.commands[switch]][:3]:
+                yield self.course(way.forced | {switch: command}, way.brimming)
+        low, high = self.model.tuning.limits
+        stds = np.sqrt(memo["ahead"] + self._slack**2)
+        for tank in np.flatnonzero(
+            np.abs(made.excess) < (2 if troubled is None else 6) * stds
+        ).tolist():
+            if troubled is not None or tank not in way.brimming:
+                side = 1.0 if 2 * made.levels[tank] > low[tank] + high[tank] else -1.0
+                yield self.course(way.forced, way.brimming | {tank: side * (not made.brims[tank])})
+
+
+def _within(
+    belief: Belief, state: int, sign: float, bounds: tuple[float, float], slack: float
+) -> Belief:
+    """The belief, given that `sign` times a state lies within bounds that are a little vague."""
+    variance = belief.covariance[state, state] + slack**2
+    std = math.sqrt(variance)
+    low, high = (np.clip((bound - sign * belief.mean[state]) / std, -40, 40) for bound in bounds)
+    low, high = low - 1e-3, high + 1e-3
+    if low > 6 or high < -6 or (low < -3 and high > 3):
+        return belief
+    mass = ndtr(high) - ndtr(low)
+    first, last = (math.exp(-(z**2) / 2) / math.sqrt(2 * math.pi) / mass for z in (low, high))
+    shift = first - last
+    shrunk = min(max(shift**2 - low * first + high * last, 0), 1)
+    column = belief.covariance[state] / std
+    covariance = belief.covariance - shrunk * np.outer(column, column)
+    return replace(belief, mean=belief.mean + sign * shift * column, covariance=covariance)

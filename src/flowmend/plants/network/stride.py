@@ -1,0 +1,167 @@
+"""Fill and drain the tanks through one step, leg by leg between the moments that links switch."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from flowmend.plants.network.hydraulics import Hydraulics, Snapshot
+from flowmend.plants.network.rules import SURE, Urge
+
+# When a controller acts: as its level is crossed, or at the next sample, or just after that.
+AT_ONCE, AT_SAMPLE, AFTER_SAMPLE = range(3)
+_ANYWHEN = 12**-0.5  # the deviation of a moment that may be anywhere in a span of one
+_NEAR = 4.5  # deviations within which a rule is taken to be the cause of a switch
+_SAME = 0.02  # of a step, within which two switches are at one moment
+_FULL = 1e-4
+
+
+class Start(NamedTuple):
+    point: np.ndarray  # with the levels at the start, and the rest as over the step
+    anchor: np.ndarray  # the point of the last snapshot
+    commands: np.ndarray
+    ruled: np.ndarray  # the commands as the rules would have them
+    brims: np.ndarray
+    stds: list[float]  # of the places that rules test
+    obeys: np.ndarray
+    clock: float
+    span: float
+    timing: int
+
+
+class Stride(NamedTuple):
+    levels: np.ndarray  # at the end
+    reach: np.ndarray  # (tanks, point) their slopes by the start's point
+    commands: np.ndarray
+    brims: np.ndarray
+    excess: np.ndarray  # (tanks,) by which each would have passed its nearer brim
+    urges: dict[int, Urge]  # the strongest that each link had, up to its switch
+    jolts: list[np.ndarray]  # what the doubt about the moment of each switch does to the levels
+    kicks: np.ndarray  # (tanks,) and what the switches would do over a whole step
+    legs: list[tuple[Snapshot, np.ndarray]]  # each with the levels gained for a unit of inflow
+
+
+def rates_of(
+    hydraulics: Hydraulics, snapshot: Snapshot, point: np.ndarray, span: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean rise of each tank in a second, and (tanks, tanks) the same for a unit of inflow.
+
+    It follows EPANET's own steps, but it is implicit enough to be stable.
+    """
+    tanks = len(hydraulics.tanks)
+    areas, slopes = hydraulics.areas(point[:tanks]), snapshot.slopes[hydraulics.inflows]
+    coupling = slopes[:, :tanks] * (span / areas)[:, None]
+    lateness = max(1 - hydraulics.step / max(span, 1e-9), 0) / 2
+    lateness = np.maximum(lateness, 1 - 1 / np.maximum(np.abs(coupling.diagonal()), 1))
+    gain = np.linalg.inv(np.eye(tanks) - coupling * lateness) / areas
+    return gain @ (snapshot.values[hydraulics.inflows] + slopes @ (point - snapshot.point)), gain
+
+
+def urges_of(
+    hydraulics: Hydraulics, start: Start, snapshot: Snapshot, point: np.ndarray, rise: np.ndarray
+) -> dict[int, Urge]:
+    """Those of the links that obey their rules, while the tanks `rise` from this point."""
+    values, change = snapshot.at(point), snapshot.slopes[:, : len(rise)] @ rise
+    if start.timing == AFTER_SAMPLE:
+        values = values - change
+    urges = hydraulics.rules.urges(
+        start.ruled.tolist(),
+        values.tolist(),
+        (values + change).tolist(),
+        start.stds,
+        start.clock,
+        start.span,
+    )
+    return {switch: urge for switch, urge in urges.items() if start.obeys[switch]}
+
+
+def stride(
+    hydraulics: Hydraulics, start: Start, forced: dict[int, float], brimming: dict[int, float]
+) -> Stride:
+    """Links end as they are `forced`, and tanks as `brimming` has them, or else by themselves."""
+    tanks, (low, high) = len(hydraulics.tanks), hydraulics.limits
+    point, commands, brims = start.point.copy(), start.commands.copy(), start.brims.copy()
+    levels, reach = point[:tanks], np.eye(len(point))
+    snapshot = hydraulics.snapshot(start.anchor, commands, brims)
+    rates, gain = rates_of(hydraulics, snapshot, point, start.span)
+    left, done, urges, jolts, legs = start.span, set[int](), dict[int, Urge](), [], []
+    kicks, excess = np.zeros(tanks), np.full(tanks, -np.inf)
+    while True:
+        rates = np.where(brims * rates > 0, 0, rates)
+        rest = start._replace(clock=start.clock + start.span - left, span=left)
+        now = urges_of(hydraulics, rest, snapshot, point, rates * left)
+        plans = _plans(start, commands, forced, now, done)
+        ends, sides = levels + rates * left, np.sign(rates)
+        over = np.where(rates > 0, ends - high, low - ends)
+        filled = {
+            tank: max(1 - over[tank] / abs(rates[tank] * left), 0)
+            for tank in np.flatnonzero((over > 0) & (rates * left != 0)).tolist()
+            if brimming.get(tank, 1) and not brims[tank]
+        }
+        share = min([1.0, *(plan.share for plan in plans.values()), *filled.values()])
+        last, due = share > 1 - _SAME, share + _SAME * start.span / max(left, 1e-9)
+        share = 1.0 if last else share
+        plans = {switch: plan for switch, plan in plans.items() if plan.share <= due}
+        for switch, urge in now.items():
+            # A link that stays is judged up to here only, since the rates are about to change.
+            urge = urge if last or switch in plans or urge.share <= due else Urge()
+            if switch not in done and urge.margin >= urges.get(switch, Urge()).margin:
+                urges[switch] = urge
+        levels += rates * (share * left)
+        reach[:tanks] += (share * left) * gain @ snapshot.slopes[hydraulics.inflows] @ reach
+        legs.append((snapshot, gain * (share * left)))
+        for switch, plan in plans.items():
+            commands[switch] = plan.command
+        done |= set(plans)
+        brims *= np.maximum(levels - high, low - levels) > -_FULL
+        for tank in (tank for tank, moment in filled.items() if moment <= due):
+            brims[tank], excess[tank] = sides[tank], over[tank]
+        if last and not any(plan.blur for plan in plans.values()):
+            break
+        before, whole, left = rates, left, left * (1 - share)
+        snapshot = hydraulics.snapshot(point, commands, brims)
+        rates, gain = rates_of(hydraulics, snapshot, point, left)
+        change = before - rates
+        kicks += np.abs(change) * start.span
+        blur = max((plan.blur for plan in plans.values()), default=0.0)
+        causes = [hydraulics.places[p.premise.subject] for p in plans.values() if p.premise]
+        if causes and 0 < share < 1 and causes[0][0] == "level":
+            # A tank that is higher than was thought gets to its mark sooner.
+            tank = int(np.searchsorted(hydraulics.tanks, causes[0][1]))
+            reach[:tanks] -= np.outer(change, reach[tank] / before[tank])
+            blur /= 2
+        jolts.append(change * (blur * whole))
+        if last:
+            break
+    levels[:] = np.where(brims, np.where(brims > 0, high, low), levels)
+    reach[:tanks] *= np.where(brims, 0.5, 1)[:, None]
+    excess = np.maximum(excess, np.maximum(levels - high, low - levels))
+    for tank, side in brimming.items():
+        brims[tank] = side
+    return Stride(levels, reach[:tanks], commands, brims, excess, urges, jolts, kicks, legs)
+
+
+def _plans(
+    start: Start,
+    commands: np.ndarray,
+    forced: dict[int, float],
+    urges: dict[int, Urge],
+    done: set[int],
+) -> dict[int, Urge]:
+    """The switches still to come. A plan keeps its premise only if that sets its moment."""
+    wanted = {switch: urge.command for switch, urge in urges.items() if urge.margin > 0} | forced
+    plans = {}
+    for switch, command in wanted.items():
+        if switch in done or command == commands[switch]:
+            continue
+        urge = urges.get(switch, Urge())
+        is_ruled = urge.command == command and urge.margin > -_NEAR
+        if is_ruled and urge.premise and urge.premise.subject < 0:
+            plans[switch] = urge._replace(premise=None)
+        elif start.timing != AT_ONCE and (is_ruled or switch in urges):
+            plans[switch] = Urge(SURE, command, float(start.timing == AT_SAMPLE))
+        elif is_ruled and urge.blur < 1.2 * _ANYWHEN:
+            plans[switch] = urge
+        else:  # a link that nobody sees may even have switched in another step
+            blur = _ANYWHEN if switch in forced else min(max(urge.blur, _ANYWHEN), 1)
+            plans[switch] = Urge(SURE, command, 0.5, blur)
+    return plans
