@@ -9,6 +9,7 @@ import time
 
 import numpy as np
 import pandas as pd
+from derived import tabulate
 
 import flowmend
 
@@ -28,8 +29,8 @@ def gradients(truth, places: np.ndarray, direction: np.ndarray) -> np.ndarray:
     return (4 * b - 3 * a - c) / 2e-4
 
 
-def scores(flow: flowmend.Flow, truth, random: np.random.Generator) -> dict[str, np.ndarray]:
-    """For each result, rows of its value, its standard deviation and the truth."""
+def scores(flow: flowmend.Flow, truth, random: np.random.Generator) -> dict[str, tuple]:
+    """For each result, its values, their standard deviations and the truth."""
     force, spread = COEFFICIENT * np.array(flow.force("cylinder"))
     places = random.uniform([0, 0], [2.19, 0.409], (260, 2))
     places = places[np.hypot(*(places - 0.2).T) > 0.051][:200]
@@ -41,7 +42,7 @@ def scores(flow: flowmend.Flow, truth, random: np.random.Generator) -> dict[str,
     wall = flow.wall_shear("cylinder")[::8]
     xy = wall[["x", "y"]].to_numpy()
     shear = FLUID["viscosity"] * np.hypot(*gradients(truth, xy, (xy - 0.2) / 0.05).T)
-    found = {
+    return {
         "drag": (force[0], spread[0], DRAG),
         "lift": (force[1], spread[1], LIFT),
         "drop over the cylinder": (*flow.pressure_drop(FRONT, BACK), DROP),
@@ -50,7 +51,6 @@ def scores(flow: flowmend.Flow, truth, random: np.random.Generator) -> dict[str,
         "vorticity": (*flow.vorticity(places), by_x[:, 1] - by_y[:, 0]),
         "wall shear on the cylinder": (wall.shear, wall.shear_std, shear),
     }
-    return {name: np.column_stack(columns) for name, columns in found.items()}
 
 
 def main() -> None:
@@ -61,7 +61,7 @@ def main() -> None:
     parser.add_argument("--blind", action="store_true", help="inflow and outflow are unknown")
     given = parser.parse_args()
     case = {"fluid": FLUID, "domain": DOMAIN, "boundary": WALLS | ENDS}
-    truth = flowmend.simulate(case, steady=True)
+    truth = flowmend.simulate(case, steady=True, refine=3)
     boundary, runs = WALLS if given.blind else WALLS | ENDS, []
     for seed in range(given.seeds):
         random = np.random.default_rng(seed)
@@ -74,17 +74,12 @@ def main() -> None:
         flow = flowmend.fit(readings, domain=DOMAIN, boundary=boundary, **FLUID)
         seconds = time.process_time() - start
         runs.append(scores(flow, truth, random))
-        drag, spread, _ = runs[-1]["drag"][0]
+        drag, spread, _ = runs[-1]["drag"]
         print(
             f"seed {seed}: drag {drag:.4f} ± {spread:.4f}, {drag / DRAG - 1:+.2%}, {seconds:.1f} s",
             flush=True,
         )
-    print(f"{'':30}{'rms error':>11}{'rms std':>11}{'of truth':>10}{'in 95%':>8}")
-    for name in runs[0]:
-        value, spread, true = np.vstack([run[name] for run in runs]).T
-        error, bar, size = (np.sqrt(np.mean(a**2)) for a in (value - true, spread, true))
-        covered = np.mean(abs(value - true) < 1.96 * spread)
-        print(f"{name:30}{error:11.2g}{bar:11.2g}{error / size:10.2%}{covered:8.0%}")
+    tabulate(runs)
 
 
 if __name__ == "__main__":

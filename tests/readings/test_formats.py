@@ -1,7 +1,13 @@
+import json
+from contextlib import suppress
+
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.io import savemat
 
 from flowmend import InputError, inspect
@@ -93,6 +99,62 @@ def test_text_formats(save, form, ending):
 def test_what_cannot_be_known_is_refused(save, text, message):
     with pytest.raises(InputError, match=message):
         read_readings(save(text, "field.dat"))
+
+
+OTHERS = {
+    "probes": "# Probe 0 (1 2 0)\n# Probe 1 (2 2 0)\n# Time\n0.1 (1 2 0) (3 4 0)\n",
+    "fda": "dataset-code 1\nplot-profile-axial-velocity-at-z 0.1 0\n2\n-1 2\n1 2\n"
+    "plot-profile-radial-velocity-at-z 0.1 0\n2\n-1 -1\n1 1\n",
+    "bare": "".join(f"{x} {y} {x}.5 1 0\n" for y in (8, 16, 24) for x in (8, 16, 24)),
+    "table": "Title\nprobe;z;r;u_z;u_r;u_std;uv\n;mm;mm;m/s;m/s;;\na;1,5;2;3;4;1;1\nb;2;-2;3;;;\n",
+}
+PIECES = [*'\n\t ,;"#%=()[]-0x', "", "nan", "1e999", "99999999999", "ZONE", "\n\n", "\0"]
+
+
+@pytest.mark.parametrize("form", [*TEXTS, *OTHERS])
+@settings(max_examples=25)
+@given(
+    st.lists(st.tuples(st.floats(0, 1), st.integers(0, 12), st.sampled_from(PIECES)), max_size=3)
+)
+def test_any_damage_gives_readings_or_a_clear_error(tmp_path_factory, form, changes):
+    text = OTHERS.get(form) or TEXTS[form][0]
+    for share, length, piece in changes:
+        start = int(share * len(text))
+        text = text[:start] + piece + text[start + length :]
+    path = tmp_path_factory.getbasetemp() / "U"
+    path.write_text(text)
+    with suppress(InputError):
+        json.dumps(inspect(path), allow_nan=False)
+        assert np.isfinite(read_readings(path, axisymmetric=True).columns["x"]).all()
+
+
+def test_davis_binary_vectors(tmp_path):
+    lvpyio = pytest.importorskip("lvpyio", reason="LaVision does not build it for this processor")
+    vectors = np.ma.array([[(1, 2), (3, -4), (9, 9)]], lvpyio.vec2c)
+    vectors[0, 2] = np.ma.masked
+    buffer = lvpyio.arrays_to_buffer(vectors)
+    frame, scale = buffer[0], lvpyio.Scale
+    frame.scales.x, frame.scales.y = scale(0.25, 0.5, "mm"), scale(-0.25, 4.5, "mm")
+    frame.scales.i, frame.grid = scale(1, 0, "m/s"), lvpyio.Grid(4, 4, 1)
+    frame.attributes["InterrogationWindowSize"] = "8"
+    lvpyio.write_buffer(buffer, str(tmp_path / "B1.vc7"))
+    readings = read_readings(tmp_path / "B1.vc7")
+    assert_columns(readings, EXPECTED)
+    assert (readings.rejected, readings.window) == (1, (2e-3, 2e-3))
+
+
+def test_matlab_7_3(tmp_path):
+    with h5py.File(tmp_path / "a.mat", "w", userblock_size=512) as saved:
+        for name, values in {
+            "x": [[1e-3, 2e-3]],
+            "y": [[4e-3]],
+            "u": [[1, 3]],
+            "v": [[-2, 4]],
+        }.items():
+            saved[f"piv/{name}"] = np.transpose(values)
+    with (tmp_path / "a.mat").open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+    assert_columns(read_readings(tmp_path / "a.mat"), EXPECTED)
 
 
 def test_times_of_comsol_and_tecplot(save):
@@ -203,7 +265,7 @@ def test_netcdf_and_xarray(tmp_path):
     assert_vortices(read_readings(dataset.drop_vars("time"), frame_rate="2 Hz"), 49)
 
 
-@pytest.mark.parametrize("suffix", [".zip", ".xlsx", ".mat", ".npz", ".nc"])
+@pytest.mark.parametrize("suffix", [".zip", ".xlsx", ".mat", ".npz", ".nc", ".vc7"])
 def test_damaged_binary_files(save, suffix):
     with pytest.raises(InputError, match="cannot be read as"):
         read_readings(save("x,y,u\n1,2,3\n" * 20, f"r{suffix}"))

@@ -70,10 +70,11 @@ class Recording(NamedTuple):
 
     def window_in(self, sheet: Sheet) -> tuple[float, float] | None:
         """The sides of the PIV window in SI."""
+        pixel = self.scale or sheet.pixel
         if self.window is None:
-            return None
+            return (sheet.window * pixel,) * 2 if sheet.window and pixel else None
         (width, height), in_pixels = self.window
-        pixel = (self.scale or sheet.pixel) if in_pixels else 1
+        pixel = pixel if in_pixels else 1
         if not pixel:
             raise InputError(
                 f"{sheet.name}: does not say how long a pixel is. Give the window as a length, "

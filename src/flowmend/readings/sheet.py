@@ -29,6 +29,7 @@ class Sheet:
     epoch: str = ""  # the date from which t counts, if the file states it
     sensors: tuple[str, ...] = ()  # the label of each number in the column sensor, unless itself
     pixel: float | None = None  # its length in metres, if the file states it
+    window: int | None = None  # PIV's, in pixels, if the file states it
 
     def reject(self, rows: np.ndarray) -> None:
         for name in self.numbers.keys() & VALUES:

@@ -11,6 +11,7 @@ from flowmend.readings.sheet import Sheet
 
 BY_SUFFIX = {
     ".zip": "archive",
+    ".vc7": "vc7",
     **dict.fromkeys([".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"], "excel"),
     **dict.fromkeys([".mat", ".npz"], "saved"),
     **dict.fromkeys([".nc", ".nc4", ".cdf"], "netcdf"),

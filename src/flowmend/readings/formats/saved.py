@@ -12,7 +12,7 @@ from flowmend.errors import InputError
 from flowmend.readings.arrays import read_arrays
 from flowmend.readings.columns import READINGS, find_columns, split_label
 from flowmend.readings.continuity import stretches
-from flowmend.readings.formats import pivlab
+from flowmend.readings.formats import matlab73, pivlab
 from flowmend.readings.formats.binary import check_packed_size, check_size, opened_as
 from flowmend.readings.sheet import COORDINATES, Sheet
 
@@ -43,9 +43,10 @@ def _matlab(path: Path, file: IO[bytes]) -> dict[str, Any]:
     from scipy.io import loadmat, matlab, whosmat
 
     if matlab.matfile_version(file)[0] == 2:
-        raise InputError(f"{path}: is in MATLAB's format 7.3. Save it with the option -v7.")
-    check_size(path, sum(8 * math.prod(shape) for _, shape, _ in whosmat(file)))
-    saved = {key: value for key, value in loadmat(file).items() if not key.startswith("__")}
+        saved = matlab73.variables(path, file)
+    else:
+        check_size(path, sum(8 * math.prod(shape) for _, shape, _ in whosmat(file)))
+        saved = {key: value for key, value in loadmat(file).items() if not key.startswith("__")}
     structs = [value for value in saved.values() if value.dtype.names and value.size == 1]
     if len(structs) == 1 and not any(split_label(key)[0] == "x" for key in saved):
         return {key: structs[0][key].item() for key in structs[0].dtype.names}
