@@ -6,8 +6,12 @@ from flowmend import InputError
 from flowmend.plants.network import Network
 from flowmend.studies.loop.closing import unguarded
 from flowmend.studies.loop.tampering import Tampering
+from flowmend.studies.model import Run
+from flowmend.studies.network import runs
 from flowmend.studies.network.runs import MODEL
 from flowmend.studies.network.town import DAY, Town, operate
+from flowmend.studies.report import study_report
+from flowmend.studies.store import Stored
 
 
 def test_the_plant_differs_from_the_model_as_stated():
@@ -38,3 +42,25 @@ def test_a_model_without_a_loop_is_refused(tmp_path):
     (path := tmp_path / "idle.inp").write_text(MODEL[: MODEL.index("[CONTROLS]")])
     with pytest.raises(InputError, match="no control or rule depends on a tank's level"):
         flowmend.study("network", tmp_path, data=path)
+
+
+def test_the_guard_keeps_a_tank_from_running_dry(monkeypatch):
+    monkeypatch.setattr(runs, "HISTORY", 7)
+    monkeypatch.setattr(runs, "ATTACK", 2)
+    truth = runs.bundled(None)
+    pair = [Run("network", m, 1, 0, {"tampering": "bias"}) for m in ("unguarded", "flowmend")]
+    stored = [Stored(run, truth, runs.perform(run, truth, None)) for run in pair]
+    without, guarded = (each.outcome.scores for each in stored)
+    assert without["hours_empty"] > 24
+    assert guarded["hours"] == 0
+    assert guarded["stand_in_error"] < 0.1
+    assert "(holds: 1)" in study_report(stored)
+
+
+def test_the_study_takes_a_users_model_and_says_that_it_simulates(tmp_path):
+    (path := tmp_path / "mine.inp").write_text(MODEL.replace("T1", "North"))
+    options = {"replicates": 1, "methods": ["unguarded"], "workers": 1}
+    table = flowmend.study("network", tmp_path, data=path, **options).set_index("tampering")
+    assert set(table["truth"]) == {"simulated on mine.inp"}
+    assert table["hours"]["none"] == 0 < table["hours_overflow"]["scaling"]
+    assert "level of North" in (tmp_path / "report.html").read_text("utf-8")

@@ -28,7 +28,7 @@ def timeline(replay: Replay) -> Markup:
     for lane, (label, events) in enumerate(zip(labels, lanes.values(), strict=True)):
         top, bars = _LANE * lane + 5, {}
         parts.append(text(label, axis.left - 8, top + 11, "end", fill=svg.INK))
-        for number, event in events:
+        for number, event in sorted(events, key=lambda e: -list(VERDICTS).index(e[1].verdict)):
             x, width = axis.span(event.start, replay.last_row(event))
             tip = element("title", f"{number}. {event.kind}, {event.verdict}. {event.evidence}")
             box = {"x": x, "y": top, "width": width, "height": _LANE - 6}

@@ -57,7 +57,8 @@ def plan(replay: Replay, sketch: Mapping[str, Any]) -> Markup:
             labels += [(state, at, t, colours[gravest[t]]) for t in tags if gravest[t] < len(order)]
         elif sketch["kind"] == "flow":
             labels.append((7, at, " ".join(tags), svg.SOUND))
-    taken = [(*(at - 7), *(at + 7)) for _, at, _, _ in labels]
+    dots = [*map(placed, sites), *(at for _, at, _, _ in labels)]
+    taken = [(*(at - 7), *(at + 7)) for at in dots]
     for _, at, words, colour in sorted(labels, key=lambda label: label[0])[:_LABELS]:
         parts += _label(svg.shortened(words, 24), at, colour, taken)
     return svg.drawing(height, "Map of the sensors", parts)

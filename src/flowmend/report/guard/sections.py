@@ -60,23 +60,24 @@ def _key(colours: dict[str, str]) -> Drawing:
     return Drawing(svg.drawing(18, "Key to the colours", parts))
 
 
+def _described(event: Spell) -> Markup:
+    return svg.element("strong", f"{event.kind}, {event.verdict}.") + f" {event.evidence}"
+
+
 def _events(replay: Replay) -> Section:
+    def when(row: int | None) -> str:
+        words = ["open"] if row is None else replay.when(row).split()
+        return Markup(" ").join(svg.element("time", word) for word in words)
+
     rows = [
-        [
-            number,
-            replay.when(e.start),
-            "open" if e.end is None else replay.when(e.end),
-            " ".join(e.tags),
-            f"{e.kind}, {e.verdict}",
-            e.evidence,
-        ]
+        [number, when(e.start), when(e.end), " ".join(e.tags), _described(e)]
         for number, e in enumerate(replay.events[:_LISTED], 1)
     ]
     caption = (
         "Each bar runs from the estimated onset to the last sample in alarm. A process event is "
         "real, and its readings are passed on."
     )
-    table = Table(["", "Start", "End", "Tags", "Kind and verdict", "Evidence"], rows)
+    table = Table(["", "Start", "End", "Tags", "Kind, verdict and evidence"], rows)
     more = [f"These are the first {_LISTED}. events.csv has all."] * (len(replay.events) > _LISTED)
     return Section(
         "Events", [_key(VERDICTS), Drawing(charts.timeline(replay), caption), table, *more]
@@ -97,7 +98,7 @@ def _close_ups(replay: Replay) -> Section:
         rows = slice(max(event.start - margin, 0), end + margin + 1)
         tags = [replay.tags.index(tag) for tag in event.tags[:_TAGS_SHOWN]]
         strips = Markup("").join(charts.strip(replay, tag, rows, 500) for tag in tags)
-        parts.append(Drawing(strips, f"{number}. {event.kind}, {event.verdict}. {event.evidence}"))
+        parts.append(Drawing(strips, f"{number}. " + _described(event)))
     return Section("The events, close up", parts)
 
 
