@@ -82,13 +82,8 @@ def messages(table):
 @pytest.fixture(scope="session")
 def master(tmp_path_factory):
     """A folder with a model, a history, guard.toml and a store that holds its calibration."""
-    folder, random = tmp_path_factory.mktemp("plant"), np.random.default_rng(0)
-    x, y = np.tile(random.uniform(*np.transpose(simulated.BOX), (150, 2)).T, 40)
-    t = np.arange(len(x)) // 150 * 0.33
-    survey = {k: v + random.normal(0, 2e-4, len(t)) for k, v in simulated.velocity(x, y, t).items()}
-    options = {"viscosity": 1e-6, "density": 998, "domain": {"box": simulated.BOX}}
-    flow = flowmend.fit({"x": x, "y": y, "t": t} | survey, effort="quick", **options)
-    flow.save(folder / "model.flowmend")
+    folder = tmp_path_factory.mktemp("plant")
+    flowmend.fit(**simulated.survey()).save(folder / "model.flowmend")
     record(150, 0.0, seed=0).to_csv(folder / "normal.csv", index=False)
     sensors = (
         f"'{tag}' = {{ measures = '{field}', at = [{x}, {y}], unit = 'mm/s' }}\n"

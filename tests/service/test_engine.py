@@ -124,6 +124,15 @@ def test_an_outage_that_the_wall_clock_saw_needs_no_confirming(plant):
     assert engine.number == 6
 
 
+def test_a_gateway_that_sends_its_backlog_after_a_live_reading_is_not_followed(plant, monkeypatch):
+    monkeypatch.setattr("flowmend.service.intake._LASTING", 0.5)
+    engine, bodies = plant.engine(), plant.messages(plant.record(300, time.time() - 30))
+    for now, body in enumerate([bodies[-1], *bodies[:-1]]):
+        engine.intake.offer(Message(body["time"], body["time"], body["values"]), now / 100)
+        engine.intake.wall = bodies[-1]["time"]
+    assert engine.number == 1
+
+
 def test_a_clock_that_jumps_and_comes_back_leaves_the_state_as_it_was(plant):
     engine, table = plant.engine(), plant.troubled()
     bodies = plant.messages(table)

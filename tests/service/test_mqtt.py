@@ -51,6 +51,14 @@ def test_a_topic_a_tag_from_mosquittos_own_client(plant, broker):
     assert broker.rows(16) == plant.expected(table)
 
 
+def test_a_wildcard_finds_the_tag_in_any_level_or_in_the_message(plant, broker):
+    plant.serve(broker.table.replace("plant/readings", "site/#"))
+    for topic, more in (("site/U1/pv", {}), ("site/all", {"tag": "V1"}), ("site/Z", {})):
+        broker.send([{"time": 30, "value": 25.0} | more], topic)
+    assert [row["reading"] for row in broker.rows(8)] == [25, 25] + [None] * 6
+    assert plant.health()["refused"]["unknown"] == 1
+
+
 def test_bad_messages_are_counted_and_the_sound_ones_go_on(plant, broker):
     table, bodies = plant.record(20), plant.messages(plant.record(20))
     broker.send(plant.messages(plant.record(1, 5.0)), retain=True)

@@ -54,8 +54,9 @@ def test_values_are_served_with_standard_status_codes(plant, broker, peer, monke
     plant.serve(
         f"{broker.table}[opcua.serve]\nport = {port}\nusername = 'plc'\npassword_env = 'WORD'"
     )
-    found = peer("read", port=port, ids=[NODES[0], "ns=2;s=state"], password="s3cr3t")
-    assert found == [[None, "BadNoCommunication"], ["stale", "Good"]]
+    broker.send(plant.messages(plant.record(1, 35.0)))
+    ids, stale = [NODES[0], "ns=2;s=state"], [[None, "BadNoCommunication"], ["stale", "Good"]]
+    plant.until(lambda: peer("read", port=port, ids=ids, password="s3cr3t") == stale)
     assert "BadUserAccessDenied" in peer("read", port=port, ids=NODES, password="guess")
     assert peer("read", port=port, ids=NODES).startswith("Error")
 

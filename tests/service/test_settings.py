@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import flowmend
+from flowmend.plants.config import load_config
+from flowmend.service.settings import Settings
 
 STOPPED = threading.Event()
 STOPPED.set()
@@ -41,6 +43,13 @@ def test_refusals(plant, tables, web, message):
     with pytest.raises(flowmend.InputError, match=message) as caught:
         flowmend.serve(plant.write(tables, web), stop=STOPPED)
     assert "s3cr3t" not in str(caught.value)
+
+
+def test_other_addresses_are_accepted_with_credentials_or_a_list(plant):
+    login = "host = '0.0.0.0'\nusername = 'a'\npassword_env = 'WORD'\n"
+    servers = f"[opcua.serve]\n{login}[modbus.serve]\nhost = '::'\nallow = ['192.0.2.0/24']"
+    tables = Settings.of(load_config(plant.write(servers, login))).tables  # which opens nothing
+    assert (tables.web.host, tables.modbus.serve.host) == ("0.0.0.0", "::")
 
 
 def test_a_busy_port_is_named(plant):

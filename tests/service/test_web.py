@@ -42,7 +42,8 @@ def test_the_value_at_a_place_is_that_of_the_true_flow(plant, served):
         found = plant.web.get("/api/value", params={"at": f"{x}, {1000 * y} mm"}).json()
         for name, true in simulated.velocity(x, y, found["time"]).items():
             estimate = found["values"][name]
-            assert abs(estimate["value"] - true) < 4 * estimate["std"] < 0.03 * simulated.SPEED
+            assert abs(estimate["value"] - 1000 * true) < 4 * estimate["std"] < 1.5
+            assert estimate["unit"] == "mm/s"
     for place in ("5, 5", "1", "a,b", "nan,0", "0.1,0.1,0.1"):
         assert plant.web.get("/api/value", params={"at": place}).status_code == 422
 
@@ -101,7 +102,7 @@ def test_an_operator_sees_and_acts(plant, served, page):
     expect(page.locator("#state")).to_have_text("Live")
     expect(page.locator("#map .sensor.substituted text")).to_have_text(["U1", plant.odd])
     expect(page.locator("#outlook")).to_contain_text("It can still be trusted")
-    expect(page.locator("#chart .refused")).not_to_have_attribute("d", "")
+    expect(page.locator("#chart .refused").last).not_to_have_attribute("d", "")
     expect(page.locator("#events li").first).to_contain_text(f"{plant.odd} sends no readings")
     assert page.locator("main img").count() == 0
 

@@ -59,19 +59,8 @@ def _live(folder: Path, port: int, stop: threading.Event, progress: bool) -> Flo
     with needs_extra("serve"):
         from flowmend.service import running, simulated
 
-    random, (low, high) = np.random.default_rng(0), np.transpose(simulated.BOX)
-    x, y = np.tile(random.uniform(low, high, (300, 2)).T, 40)
-    t = np.arange(len(x)) // 300 * 0.33
-    survey = {k: v + random.normal(0, 2e-4, len(t)) for k, v in simulated.velocity(x, y, t).items()}
-    flow = fit(
-        {"x": x, "y": y, "t": t} | survey,
-        viscosity=simulated.VISCOSITY,
-        density=simulated.DENSITY,
-        domain={"box": simulated.BOX},
-        effort="quick",
-        progress=progress,
-    )
-    times = np.arange(400) * simulated.INTERVAL
+    flow, random = fit(**simulated.survey(), progress=progress), np.random.default_rng(0)
+    times = np.arange(250) * simulated.INTERVAL
     keys = {
         "plant": {"model": flow, "history": {"time": times} | simulated.readings(times, random)},
         "sensors": {

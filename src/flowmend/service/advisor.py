@@ -15,7 +15,7 @@ from flowmend.guarding import Guard, State
 from flowmend.guarding.observability import Audit
 from flowmend.plants.config import Config
 from flowmend.service.engine import Engine
-from flowmend.service.packing import pack, unpack
+from flowmend.service.post import twin_of
 
 _FRESH = 3.0  # seconds for which a forecast is used again, at least
 _IDLE = 20  # times what it cost, at least
@@ -24,7 +24,6 @@ _IDLE = 20  # times what it cost, at least
 class Advisor:
     def __init__(self, config: Config, engine: Engine) -> None:
         self._config, self._engine = config, engine
-        self._packed = pack(engine.post.guard)
         self._thread = ThreadPoolExecutor(1)
         self._forecasts: dict[frozenset[str], tuple[float, np.ndarray]] = {}
 
@@ -66,7 +65,7 @@ class Advisor:
 
     @cached_property
     def _guard(self) -> Guard:
-        return unpack(self._packed)
+        return twin_of(self._config, self._engine.post.guard)
 
     @cached_property
     def _probe(self) -> Any:

@@ -32,6 +32,7 @@ _REDONE = 0.3  # seconds of steps, at most, that a restart must take again
 _RECENT = 600  # steps kept at hand
 _WARMING, _WARMING_SECONDS = 2000, 5.0  # of stored steps, to bring a new calibration up to date
 _TRIAL = 20  # steps that tell how long one takes
+_STARTING = 60.0  # seconds for which a start without readings is no fault
 _REMINDER = 60.0  # seconds between two lines of the log about one kind of refusal
 log = logging.getLogger("flowmend")
 
@@ -82,15 +83,17 @@ class Engine:
             self._is_stored,
             service.wait,
         )
+        self._started = time.monotonic()
         self._recover()
 
     @property
     def state(self) -> Literal["waiting", "live", "stale"]:
         """By the wall clock, which changes nothing else."""
-        if not self.number:
-            return "waiting"
-        allowed = self.service.stale_after or max(3 * self.intake.pace, 2.0)
-        return "stale" if time.monotonic() - self._arrived > allowed else "live"
+        allowed, now = self.service.stale_after or max(3 * self.intake.pace, 2.0), time.monotonic()
+        if self.recent and now - self._arrived <= allowed:
+            return "live"
+        is_early = not self.counts.steps and now - self._started <= max(allowed, _STARTING)
+        return "waiting" if is_early else "stale"
 
     def pulse(self) -> dict[str, Any]:
         """What the heartbeat says."""
@@ -254,6 +257,7 @@ class Engine:
             self._warm()
         if intake := store.recall("intake"):
             self.intake.restore(json.loads(intake), time.monotonic())
+            self._arrived = time.monotonic() - abs(time.time() - self.intake.wall)
         self.close()
 
     def _warm(self) -> None:

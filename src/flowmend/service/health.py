@@ -18,7 +18,7 @@ def health_of(engine: Engine) -> Health:
     if store.problem:
         problems.insert(0, f"The guard goes on, but {store.problem}")
     if pulse["state"] == "stale":
-        problems.insert(0, f"No readings have been taken since {pulse['time']}")
+        problems.insert(0, f"No readings have been taken since {pulse['time'] or 'the start'}")
     if engine.intake.held and pulse["state"] != "live":
         problems.append(f"Readings come from another clock, at {engine.intake.held[-1].stamp}")
     return Health(

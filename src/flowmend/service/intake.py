@@ -104,12 +104,13 @@ class Intake:
 
     def saved(self) -> dict[str, Any]:
         plain = {key: getattr(self, key) for key in ("held", "fork", "since", "wall")}
-        return plain | {"gaps": list(self.gaps), "frames": self.frames.saved()}
+        return plain | {"pace": [list(self.gaps), list(self.pauses)], "frames": self.frames.saved()}
 
     def restore(self, saved: dict[str, Any], now: float) -> None:
         self.frames.restore(saved["frames"], now)
         self.fork, self.since, self.wall = saved["fork"], saved["since"], saved["wall"]
-        self.gaps.extend(saved["gaps"])
+        self.gaps.extend(saved["pace"][0])
+        self.pauses.extend(saved["pace"][1])
         for message in saved["held"]:
             self._hold(Message(*message), now)
 
@@ -146,18 +147,30 @@ class Intake:
         self._let_go(
             len(self.held) - min(_MOST_HELD, _MOST_HELD_VALUES // (len(message.values) + 1))
         )
-        count, first = self._held_samples, self.held[0].time
+        return self._weigh(now)
+
+    def _weigh(self, now: float) -> None:
+        """Believe what is held, if there is enough of it."""
+        count, first, lasted = self._held_samples, self.held[0].time, now - self._held_at
+        if self.fork == -math.inf:  # the very first samples may have been the wrong ones
+            resumes = self.since < _MANY
+        else:
+            resumes = self.fork is not None and 0 < first - self.fork < _SHORT_GAP * self._unit
+        if not self._is_behind(self.held[0]):
+            if count >= _MANY:
+                back = resumes and self.fork != -math.inf and self.since < _SHORT_GAP
+                self._believe(now, "return" if back else "jump")
+            return
         # A jump is undone when more samples go on from before it than have come since.
-        resumes = self.fork is not None and (
-            self.fork == -math.inf or 0 < first - self.fork < _SHORT_GAP * self._unit
-        )
-        behind = self._is_behind(message)
-        if behind and count >= _FEW:
-            if now - self._held_at >= _LASTING or (resumes and count > self.since):
-                self._believe(now, "return" if resumes else "jump")
-        elif not behind and count >= _MANY:
-            self._believe(now, "return" if resumes and self.since < _SHORT_GAP else "jump")
-        return None
+        is_enough = lasted >= _LASTING or (resumes and count > self.since)
+        if is_enough and count >= _FEW and not self._is_backlog(lasted):
+            self._believe(now, "return" if resumes else "jump")
+
+    def _is_backlog(self, lasted: float) -> bool:
+        """Whether old readings are being sent in haste, behind a stream whose clock is right."""
+        last, slack = self.frames.last, _USUAL_GAP * self._unit
+        is_right = last is not None and abs(last.time - self.wall) < slack + _LASTING
+        return is_right and self.held[-1].time - self.held[0].time > 2 * lasted + self._unit
 
     def _let_go(self, count: int) -> None:
         for message in self.held[: max(count, 0)]:
@@ -182,8 +195,8 @@ class Intake:
             if whole is None:
                 return
             (frame, values), now, turn = whole, time.time(), self._turn
-            if not turn and (last is None or frame.time - last.time > _USUAL_GAP * self._unit):
-                turn, self.fork, self.since = "jump", last.time if last else -math.inf, 0
+            if not (turn or last):
+                turn, self.fork, self.since = "jump", -math.inf, 0
             if last:
                 self.gaps.append(frame.time - last.time)
                 self.pauses.append(now - self.wall)

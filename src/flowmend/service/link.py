@@ -3,7 +3,6 @@
 import asyncio
 import socket
 import ssl
-from contextlib import suppress
 from typing import Any
 
 from paho.mqtt.client import Client
@@ -37,6 +36,7 @@ class Link:
 
     def connect(self, client: Any, **options: Any) -> None:
         client.connect(self.table.url.host, self.table.url.port, _KEEPALIVE, **options)
+        client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def accepted(self) -> None:
         raise NotImplementedError
@@ -74,13 +74,8 @@ class Link:
             await asyncio.sleep(pause)
 
     def flush(self) -> None:
-        """Write what is queued, in as few segments as can hold it."""
-        if not (self.client and (connection := self.client.socket())):
-            return
-        with suppress(OSError):
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 0)
+        if self.client:
             self.client.loop_write()
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if self.client and self._writing != self.client.want_write():
             loop, self._writing = asyncio.get_running_loop(), not self._writing
             loop.add_writer(self._fd, self.flush) if self._writing else loop.remove_writer(self._fd)

@@ -59,9 +59,12 @@ class Dialect:
         try:
             body = json.loads(payload)
             time, stamp = self.time(body["time"], due)
-            if name and "value" in body:
-                return Message(time, stamp, {name: value_of(body["value"])}, "part")
-            given = body["values"].items()
+            is_part = "values" not in body
+            given = (
+                [(str(name or body.get("tag")), body["value"])]
+                if is_part
+                else body["values"].items()
+            )
         except (AttributeError, KeyError, OverflowError, RecursionError, TypeError, ValueError):
             raise Refused("malformed", repr(payload[:80])) from None
         known = self._spellings
@@ -70,7 +73,7 @@ class Dialect:
         }
         if given and not values:
             raise Refused("unknown", repr(payload[:80]))
-        return Message(time, stamp, values)
+        return Message(time, stamp, values, "part" if is_part else "row")
 
     def time(self, given: Any, due: float = 0.0) -> tuple[float, Stamp]:
         """An hour that the clock shows twice is read as the one nearer to the time `due`."""

@@ -69,7 +69,12 @@ class Poller:
                 if values := {name: x for answer in answers for name, x in answer.items()}:
                     self._engine.offer_at(moment, values)
                     self._engine.commit()
-                await asyncio.sleep(self._interval - time.time() % self._interval)
+                turn = max(
+                    time.time() // self._interval, round(moment.timestamp() / self._interval)
+                )
+                await asyncio.sleep(
+                    min((turn + 1) * self._interval - time.time(), 2 * self._interval)
+                )
         finally:
             for client in clients:
                 client.close()

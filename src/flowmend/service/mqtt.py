@@ -11,15 +11,16 @@ import socket
 import time
 from collections import deque
 from contextlib import suppress
+from functools import cache
 from typing import Any
 from urllib.parse import quote
 
-from paho.mqtt.client import Client, MQTTv5, MQTTv311, topic_matches_sub
-from paho.mqtt.enums import MQTTErrorCode
+from paho.mqtt.client import MQTTv5, MQTTv311, topic_matches_sub
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from pydantic_core import to_json
 
+from flowmend.service.batching import BatchClient
 from flowmend.service.engine import Engine
 from flowmend.service.link import Link
 from flowmend.service.messages import Refused
@@ -131,7 +132,7 @@ class Subscriber(Link):
             if name is None and topic != base:
                 if not (base and topic_matches_sub(base, topic)):  # from an earlier guard.toml
                     raise Refused("unknown", f"topic {topic!r:.80}")
-                name = self._levels.get(topic.rpartition("/")[2])
+                name = next(filter(None, map(self._levels.get, topic.split("/")[::-1])), None)
             message = engine.post.dialect.read(packet.payload, name, engine.intake.due)
             # What is sent only when it changes is still in force.
             if packet.retain and (message.form == "row" or name not in engine.intake.frames.steady):
@@ -144,71 +145,62 @@ class Subscriber(Link):
             engine.offer(message)
 
 
-class _Lean(Client):
-    def _handle_pubackcomp(self, cmd: Any) -> MQTTErrorCode:
-        """paho's own spends more on each acknowledgement than the guard does on a reading."""
-        mid = int.from_bytes(self._in_packet["packet"][:2])
-        if self._out_messages.pop(mid, None):
-            self._inflight_messages -= 1
-            self._userdata.discard(mid)
-        return MQTTErrorCode.MQTT_ERR_SUCCESS
-
-
 class Publisher(Link):
     """Sends each step's results in order, from the last that the broker acknowledged."""
 
     name = "MQTT out"
-    kind = _Lean
+    kind = BatchClient
 
     def __init__(self, settings: Settings, table: Mqtt, engine: Engine) -> None:
         super().__init__(settings, table, engine)
         topics_of(settings, table)
-        self._id, self._prefix = f"{_client_id(settings, table)}-out", table.publish.rstrip("/")
-        self._topics: dict[str, str] = {}
-        self._flying: set[int] = set()  # ids of messages
-        self._steps: deque[tuple[int, list[int]]] = deque()  # with those of their messages
-        self._sent, self._status = 0, ""
+        self._id, prefix = f"{_client_id(settings, table)}-out", table.publish.rstrip("/")
+        self._status, self._heartbeat = f"{prefix}/status", f"{prefix}/heartbeat"
+        self._events = f"{prefix}/events".encode()
+        self._topic = cache(lambda tag: f"{prefix}/trusted/{level(tag)}".encode())
+        self._steps: deque[tuple[int, list[int]]] = deque()  # under way, with their messages' ids
+        self._sent, self._state = 0, ""
         engine.listeners.append(self.send)
 
     def made(self) -> Any:
-        self._flying.clear()
-        client = self.new(self._id, protocol=MQTTv311, userdata=self._flying)
-        client.max_inflight_messages = 0
-        client.will_set(f"{self._prefix}/status", to_json({"state": "offline"}), 1, retain=True)
+        client = self.new(self._id, protocol=MQTTv311)
+        client.will_set(self._status, to_json({"state": "offline"}), 1, retain=True)
         return client
 
     def accepted(self) -> None:
         self._steps.clear()
-        self._sent, self._status = self.engine.published, ""
+        self._sent, self._state = self.engine.published, ""
         self.engine.report(self.name, None)
         self.ready.set()
 
     def read(self) -> None:
-        self.client.loop_read()
-        while self._steps and self._flying.isdisjoint(self._steps[0][1]):
+        client = self.client
+        client.read_all()
+        while self._steps and self.ready.is_set() and client.flying.isdisjoint(self._steps[0][1]):
             self.engine.mark_published(self._steps.popleft()[0])
         self.send()
 
     def send(self) -> None:
         if not self.ready.is_set():
             return
-        if self._status != (state := self.engine.state):
-            self._status = state
-            self._publish(f"{self._prefix}/status", {"state": state}, retain=True)
+        if self._state != (state := self.engine.state):
+            self._state = state
+            self.client.publish_all([(self._status.encode(), to_json({"state": state}))], True)
         room = _WINDOW // len(self.engine.tags) + 1 - len(self._steps)
-        # A backlog is read from the store, so it goes in large pieces.
         due = self.engine.committed - self._sent
+        # A backlog is read from the store, so it goes in large pieces.
         if due > 0 and (room >= due or room > len(self._steps)):
             for step in self.engine.steps(self._sent, min(room, due)):
-                mids = [self._publish(self._topic(row["tag"]), row) for row in step.rows()]
-                mids += [self._publish(f"{self._prefix}/events", row) for row in step.events]
-                self._steps.append((step.number, mids))
+                rows = [(self._topic(row["tag"]), row) for row in step.rows()]
+                rows += [(self._events, row) for row in step.events]
+                messages = ((topic, to_json(row, inf_nan_mode="null")) for topic, row in rows)
+                self._steps.append((step.number, self.client.publish_all(messages)))
                 self._sent = step.number
         self.flush()
 
     def beat(self) -> None:
         if self.ready.is_set():
-            self.client.publish(f"{self._prefix}/heartbeat", to_json(self.engine.pulse()))
+            self.client.publish(self._heartbeat, to_json(self.engine.pulse()))
             self.send()
 
     async def leave(self) -> None:
@@ -216,15 +208,5 @@ class Publisher(Link):
         sends the will."""
         with suppress(TimeoutError):
             async with asyncio.timeout(2):
-                while self.client and self._flying:
+                while self.client and self.client.flying:
                     await asyncio.sleep(0.01)
-
-    def _topic(self, tag: str) -> str:
-        if tag not in self._topics:
-            self._topics[tag] = f"{self._prefix}/trusted/{level(tag)}"
-        return self._topics[tag]
-
-    def _publish(self, topic: str, row: dict[str, Any], retain: bool = False) -> int:
-        mid = self.client.publish(topic, to_json(row, inf_nan_mode="null"), 1, retain).mid
-        self._flying.add(mid)
-        return mid

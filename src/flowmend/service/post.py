@@ -36,11 +36,19 @@ def post_of(settings: Settings, store: Store) -> Post:
     key = _key(settings.config)
     if store.recall("calibration_key") == key:
         return unpack(store.recall("calibration"))
-    log.info("Calibrating on the history.")
-    packed = pack(_calibrated(settings, key))
-    store.remember("calibration_key", key)
-    store.remember("calibration", packed)
-    return unpack(packed)
+    log.info("Reading the history.")
+    post = _calibrated(settings, key)
+    if settings.config.table.plant.network is None:  # a network's has a file of its own
+        store.remember("calibration_key", key)
+        store.remember("calibration", pack(post))
+    return post
+
+
+def twin_of(config: Config, guard: Guard) -> Guard:
+    """A guard for another thread. A network's solver serves only one."""
+    from flowmend.plants import build
+
+    return guard if config.table.plant.network is None else build.build_site(config).guard
 
 
 def _calibrated(settings: Settings, key: str) -> Post:

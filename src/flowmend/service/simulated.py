@@ -5,7 +5,7 @@ import asyncio
 import time
 from collections import deque
 from datetime import datetime
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from fastapi import FastAPI, HTTPException
@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from flowmend.service.engine import Engine
 
 BOX = [[0.0, 0.6], [0.0, 0.3]]  # m
-SPEED, VISCOSITY, DENSITY = 0.05, 1e-6, 998.0  # water, in SI
+SPEED = 0.05  # m/s
 INTERVAL, NOISE = 0.1, 0.5  # s, mm/s
 SENSORS = {
     "U1": ("u", 0.06, 0.24),
@@ -51,6 +51,25 @@ def readings(t: np.ndarray, random: np.random.Generator) -> dict[str, np.ndarray
     return {
         tag: 1000 * velocity(np.array(x), np.array(y), t)[field] + random.normal(0, NOISE, t.shape)
         for tag, (field, x, y) in SENSORS.items()
+    }
+
+
+def survey() -> dict[str, Any]:
+    """The arguments of a fit to a noisy survey of two periods, as by PIV."""
+    random, places = np.random.default_rng(0), 150
+    low, high = np.transpose(BOX)
+    x, y = np.tile(random.uniform(low, high, (places, 2)).T, 40)
+    t = np.arange(len(x)) // places * 0.33
+    noisy = {
+        f"{k} [mm/s]": 1000 * v + random.normal(0, 0.2, len(t))
+        for k, v in velocity(x, y, t).items()
+    }
+    return {
+        "source": {"x [m]": x, "y [m]": y, "t [s]": t} | noisy,
+        "viscosity": "1 cSt",
+        "density": "998 kg/m^3",
+        "domain": {"box": BOX},
+        "effort": "quick",
     }
 
 

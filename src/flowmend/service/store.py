@@ -132,7 +132,7 @@ class Store:
                 f"{self.path}: this flowmend reads stores of format version {FORMAT_VERSION}, and "
                 f"this {what}. Give another [store] path, or use the program that wrote it."
             )
-        self._db.execute("PRAGMA synchronous = FULL")
+        self._db.executescript("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16000000")
 
     def close(self) -> None:
         with suppress(sqlite3.Error):
@@ -210,11 +210,11 @@ class Store:
         old, full = time.time() - self._keep, self.size > self._most
         most = _TRIMMED // max(map(len, self._layouts.values()), default=1)
         try:
-            self._db.execute(
-                "DELETE FROM steps WHERE number <= min(?, (SELECT min(number) FROM steps) + ?) "
-                "AND (? OR wall < ?)",
-                (needed if full else min(needed, unpublished), most, full, old),
-            )
+            for first, wall in self.query("SELECT number, wall FROM steps ORDER BY number LIMIT 1"):
+                last = min(first + most, needed, needed if full else unpublished)
+                if full or wall < old:
+                    sql = "DELETE FROM steps WHERE number <= ? AND (? OR wall < ?)"
+                    self._db.execute(sql, (last, full, old))
             for table, ended in (("events", '"end" IS NOT NULL'), ("journal", "1")):
                 first = f"SELECT rowid FROM {table} WHERE {ended} ORDER BY rowid LIMIT 100"
                 self._db.execute(

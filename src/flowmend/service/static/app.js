@@ -96,7 +96,7 @@ function outlook(sensor) {
   const { tag, quality, standing_in: standing, std, tolerance, unit } = sensor;
   if (!quality) return "No reading has arrived yet.";
   const left = horizons[tag];
-  const future = left === undefined ? "" : left === null ? "with no limit in sight" : `for about ${span(left)}`;
+  const future = left === undefined ? "" : left === null ? "as far ahead as can be seen" : `for about ${span(left)}`;
   if (quality === "measured") {
     const loss = left === 0 ? "no stand-in could be trusted" : `a stand-in could be trusted ${future}`;
     return `Its readings pass unchanged.${future && ` If it were lost now, ${loss}.`}`;
@@ -185,6 +185,7 @@ async function lookAhead() {
     const isFlow = sketch.kind === "flow";
     $("hint").textContent = `Click a sensor${isFlow ? ", or any place in the flow" : ""}`;
     $("place").placeholder = isFlow ? "x, y" : "node or link";
+    $("map").classList.add(sketch.kind);
     showMap();
   }
   if (chosen !== null) horizons = await api(`horizons?also_lost=${encodeURIComponent(chosen)}`);

@@ -79,6 +79,22 @@ function rangeOf(samples) {
   return [low - margin, high + margin];
 }
 
+// A strip of the readings less the trusted values, where a band too thin for the chart shows.
+function gaps(samples, x, [left, right, top, bottom]) {
+  const refused = samples.filter((s) => s.reading !== null && s.quality !== "measured");
+  const widest = 1.96 * Math.max(...samples.map((s) => s.std)) || 1;
+  const reach = Math.min(Math.max(1.5 * widest, ...refused.map((s) => Math.abs(s.reading - s.value))), 12 * widest);
+  const y = (gap) => (top + bottom) / 2 - ((bottom - top) / 2) * Math.min(Math.max(gap / reach, -1), 1);
+  const edge = (sign) => samples.map((s) => [x(s), y(sign * 1.96 * s.std)]);
+  const label = (gap) => svg("text", { x: left - 8, y: y(0.85 * gap) + 4, "text-anchor": "end" }, `${gap > 0 ? "+" : ""}${figure(gap, reach)}`);
+  return [
+    svg("text", { x: left, y: top - 3 }, "Reading less trusted value"), label(reach), label(-reach),
+    svg("path", { class: "grid", d: `M${left} ${y(0)}H${right}` }),
+    svg("path", { class: "band", d: `${through([...edge(1), ...edge(-1).reverse()])}Z` }),
+    svg("path", { class: "refused", d: refused.map((s) => `M${xy([x(s), y(s.reading - s.value)])}h0`).join("") }),
+  ];
+}
+
 export function drawChart(chart, series) {
   const samples = series.seconds
     .map((seconds, i) => ({
@@ -89,7 +105,7 @@ export function drawChart(chart, series) {
   samples.splice(0, Math.max(samples.findLastIndex((s, i) => i && s.seconds <= samples[i - 1].seconds), 0));
   if (samples.length < 2) return chart.replaceChildren();
   const { width, height } = chart.getBoundingClientRect();
-  const [left, right, top, bottom] = [54, width - 6, 6, height - 26];
+  const [left, right, top, bottom, floor] = [54, width - 6, 6, height - 104, height - 26];
   const [first, last, [low, high]] = [samples[0], samples.at(-1), rangeOf(samples)];
   const x = (s) => left + ((right - left) * (s.seconds - first.seconds)) / (last.seconds - first.seconds);
   const y = (value) => bottom - (bottom - top) * Math.min(Math.max((value - low) / (high - low), 0), 1);
@@ -99,7 +115,7 @@ export function drawChart(chart, series) {
     .map((s) => `M${xy([x(s), y(s.reading)])}h0`).join("");
   const spells = ["substituted", "unavailable"].map((quality) => svg("path", {
     class: `spell ${quality}`,
-    d: samples.map((s, i) => (i && s.quality === quality ? `M${x(samples[i - 1])} ${top}H${x(s)}V${bottom}H${x(samples[i - 1])}Z` : "")).join(""),
+    d: samples.map((s, i) => (i && s.quality === quality ? `M${x(samples[i - 1])} ${top}H${x(s)}V${floor}H${x(samples[i - 1])}Z` : "")).join(""),
   }));
   const decade = 10 ** Math.floor(Math.log10((high - low) / 6));
   const step = decade * [1, 2, 5, 10].find((factor) => (factor * decade * 6) >= high - low);
@@ -114,7 +130,7 @@ export function drawChart(chart, series) {
     axes.push(svg("text", { x: x(sample), y: height - 8, "text-anchor": anchor }, brief(sample.time, sample === last ? first.time : last.time)));
   }
   chart.replaceChildren(
-    ...spells, ...axes,
+    ...spells, ...axes, ...gaps(samples, x, [left, right, bottom + 22, floor]),
     svg("path", { class: "band", d: `${through([...course(1.96), ...course(-1.96).reverse()])}Z` }),
     svg("path", { class: "value", d: through(course(0)) }),
     svg("path", { class: "reading", d: dots(true) }),
