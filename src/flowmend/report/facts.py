@@ -5,6 +5,8 @@ from flowmend.report.maps import BARE
 from flowmend.report.page import Table
 from flowmend.units import Unit
 
+_MOST_SENSORS = 30
+
 
 def quantity(value: float, unit: Unit, digits: int = 3) -> str:
     rounded = float(f"{value / unit.factor:.{digits}g}")
@@ -22,7 +24,9 @@ def summary_table(flow: Flow) -> Table:
         ("Level of the pressure", summary["pressure"]["gauge"]),
     ]
     for name, noise in summary["noise"].items():
-        rows.append((f"Noise in {name}", quantity(noise, units.get(name, BARE))))
+        shared = summary["redundancy"].get(name, 1)
+        words = f"; {shared:.2g} neighbours count as one" if shared >= 1.5 else ""
+        rows.append((f"Noise in {name}", quantity(noise, units.get(name, BARE)) + words))
     for name, held in summary["held_out"].items():
         error = quantity(held["error"], units.get(name, BARE))
         rows.append((f"Held-out error in {name}", f"{error} (RMS of {held['count']:,})"))
@@ -35,6 +39,22 @@ def summary_table(flow: Flow) -> Table:
         ("Seed", summary["seed"]),
     ]
     return Table(("Quantity", "Value"), rows)
+
+
+def sensor_tables(flow: Flow) -> list[Table]:
+    """The noise of each sensor, if there are several: the noisiest first."""
+    sensors, names = flow.summary.get("noise_by_sensor", {}), list(flow.summary["noise"])
+
+    def worst(label: str) -> float:
+        return max((v / flow.summary["noise"][n] for n, v in sensors[label].items()), default=0)
+
+    def cell(label: str, name: str) -> str:
+        noise = sensors[label].get(name)
+        return "" if noise is None else quantity(noise, flow.units.get(name, BARE))
+
+    labels = sorted(sensors, key=worst, reverse=True)[:_MOST_SENSORS]
+    rows = [(label, *(cell(label, name) for name in names)) for label in labels]
+    return [Table(("Sensor", *(f"Noise in {name}" for name in names)), rows)] if rows[1:] else []
 
 
 def _viscosity(flow: Flow) -> str:

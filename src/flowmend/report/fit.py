@@ -11,9 +11,11 @@ from matplotlib.axes import Axes
 from flowmend.flow.model import Flow
 from flowmend.flow.problem import Problem
 from flowmend.report import samples
-from flowmend.report.facts import quantity, summary_table
-from flowmend.report.maps import BARE, STYLE, Colours, Maps, labelled, panels
+from flowmend.report.aside import set_aside
+from flowmend.report.facts import quantity, sensor_tables, summary_table
+from flowmend.report.maps import BARE, STYLE, Colours, Maps, Panel, labelled, panels
 from flowmend.report.page import Plot, Section, page
+from flowmend.report.planes import Plane
 from flowmend.report.samples import Raster
 from flowmend.units import Unit
 
@@ -22,13 +24,15 @@ _BATCH = 1000  # places whose derivatives are held at once
 _FAINT = 0.01  # of a field's scale: a colour bar spans no less, so uniform flow looks uniform
 _NEAR = 0.03  # of the domain's size
 _BLUE = "#2563a8"
+Values = dict[str, np.ndarray]
 
 
 def fit_report(flow: Flow, problem: Problem) -> str:
     """The text of report.html."""
     # The defaults keep out the user's own Matplotlib style, and the context gives it back after.
     with style.context(["default", STYLE]):
-        sections = [*fit_sections(flow, problem), Section("Summary", [summary_table(flow)])]
+        facts = Section("Summary", [summary_table(flow), *sensor_tables(flow)])
+        sections = [*fit_sections(flow, problem), facts]
         title, summary = f"Flow fitted to {PurePath(problem.readings.name).name}", flow.summary
         return page(title, summary["verdict"], sections, warning=not summary["equations"]["hold"])
 
@@ -37,6 +41,7 @@ def fit_sections(flow: Flow, problem: Problem) -> list[Section]:
     report = _Report(flow, problem)
     return [
         report.comparison(),
+        *report.set_aside(problem),
         report.fields(),
         *([] if flow.steady else [report.history()]),
         *([] if "recipe" in flow.summary else [report.uncertainty()]),
@@ -51,9 +56,13 @@ class _Report:
         self.flow, self.maps = flow, Maps(flow.domain, flow.units)
         self.measured = samples.measured(flow, problem)
         self.instant = samples.middle_instant(next(iter(self.measured.values())))
-        self.shots = {n: samples.snapshot(s, self.instant) for n, s in self.measured.items()}
+        self.plane = plane = Plane.main(flow.domain, next(iter(self.measured.values())))
+        self.shots = {
+            name: samples.snapshot(plane.near(sample), self.instant)
+            for name, sample in self.measured.items()
+        }
         self.raster = Raster.over(flow.domain, self.maps.shape, _FINE)
-        places = self.raster.places
+        places = plane.lifted(self.raster.places)
         self.values = flow.at(places, self.instant, std=False)
         parts = [
             flow.balance(places[i : i + _BATCH], self.instant)
@@ -77,31 +86,67 @@ class _Report:
             caption += f" All maps show t = {quantity(self.instant, time, 12)}."
             if wait := max(np.abs(s.times - self.instant).max() for s, _ in self.shots.values()):
                 caption += f" The readings were taken within {quantity(wait, time, 2)} of it."
-        elif any(len(self.shots[name][0]) < len(s) for name, s in self.measured.items()):
+        elif self.plane.level is None and any(
+            len(self.shots[name][0]) < len(s) for name, s in self.measured.items()
+        ):
             caption += " Only a sample of the readings is drawn."
+        if (level := self.plane.level) is not None:
+            caption += f" The maps show {self._named(self.plane)}"
+            apart = max(np.abs(s.places[:, 2] - level).max() for s, _ in self.shots.values())
+            within = quantity(apart, self._unit("z"), 2)
+            caption += f", and the readings within {within} of it." if apart else "."
+        if self.flow.form.space == "axisymmetric":
+            caption += " y is the radius, and readings from below the axis are mirrored."
         if self.maps.stretched:
             caption += " The domain is long and thin, so x and y are not to one scale."
         return Section("Readings and fit", [Plot(self.maps.figure(drawings), caption)])
 
+    def set_aside(self, problem: Problem) -> list[Section]:
+        rejects, speed = self.flow.rejects, self._speed(self.values)
+        if not rejects or not len(rejects.rows):
+            return []
+        colours = replace(self._speeds(speed), palette="Blues")
+        under = self.maps.field("Set aside, over the speed", self.raster, speed, colours)
+        return [set_aside(self.flow, problem, rejects, self.maps, under)]
+
     def fields(self) -> Section:
-        scales, field = self.flow.scales, partial(self.maps.field, raster=self.raster)
-        u, v, p, vorticity = (self.values[name] for name in ("u", "v", "p", "vorticity"))
-        speed, rate = np.hypot(u, v), scales.speed / scales.length
-        speeds = Colours.sizes(self._unit("u"), speed, scales.speed)
-        spins = Colours.signed(self._rate(), vorticity, 10 * _FAINT * rate)
+        scales, vorticity = self.flow.scales, self.values["vorticity"]
+        spins = Colours.signed(self._rate(), vorticity, 10 * _FAINT * scales.speed / scales.length)
+        drawings = self._flow_on(self.plane, self.maps, self.raster, self.values)
+        drawings.insert(1, self.maps.field("Vorticity", self.raster, vorticity, spins))
+        plots = [Plot(self.maps.figure(drawings), "Positive vorticity turns anticlockwise.")]
+        for plane in Plane.others(self.flow.domain):
+            maps = Maps(plane.domain, self.flow.units, plane.axes)
+            raster = Raster.over(plane.domain, maps.shape, _FINE // 2)
+            values = self.flow.at(plane.lifted(raster.places), self.instant, std=False)
+            figure = maps.figure(self._flow_on(plane, maps, raster, values))
+            plots.append(Plot(figure, f"The same flow on {self._named(plane)}."))
+        return Section("The flow", plots)
+
+    def _flow_on(self, plane: Plane, maps: Maps, raster: Raster, values: Values) -> list[Panel]:
+        speed, along = self._speed(values), [values[name] for name in plane.velocity]
+        drawings = [maps.field("Speed and streamlines", raster, speed, self._speeds(speed), along)]
         pressure = "Pressure" if self.flow.summary["pressure"]["density"] else "Pressure / density"
-        drawings = [
-            field(
-                "Speed and streamlines",
-                values=speed,
-                colours=replace(speeds, palette="viridis"),
-                velocity=(u, v),
-            ),
-            field("Vorticity", values=vorticity, colours=spins),
-            field(pressure, values=p, colours=self._colours("p", p)),
-        ]
-        caption = "Positive vorticity turns anticlockwise."
-        return Section("The flow", [Plot(self.maps.figure(drawings), caption)])
+        through = set(self.flow.form.components) - set(plane.velocity)
+        for name, title in [
+            *((name, f"{name}, through the plane") for name in through),
+            ("p", pressure),
+        ]:
+            colours = self._colours(name, values[name])
+            drawings.append(maps.field(title, raster, values[name], colours))
+        return drawings
+
+    def _speed(self, values: Values, suffix: str = "") -> np.ndarray:
+        return np.linalg.norm([values[name + suffix] for name in self.flow.form.components], axis=0)
+
+    def _speeds(self, speed: np.ndarray) -> Colours:
+        sizes = Colours.sizes(self._unit("u"), speed, self.flow.scales.speed)
+        return replace(sizes, palette="viridis")
+
+    def _named(self, plane: Plane) -> str:
+        return (
+            f"the plane {plane.normal} = {quantity(plane.level or 0, self._unit(plane.normal), 6)}"
+        )
 
     def history(self) -> Section:
         probe = samples.liveliest(self.flow, next(iter(self.measured.values())))
@@ -122,30 +167,35 @@ class _Report:
             axes.set_xlim(t[0], t[-1])
             axes.set(xlabel=labelled("t", time), ylabel=labelled(name, self._unit(name)))
 
-        x, y = (quantity(at, self._unit(axis), 8) for axis, at in zip("xy", probe, strict=True))
+        place = ", ".join(
+            f"{axis} = {quantity(at, self._unit(axis), 8)}"
+            for axis, at in zip("xyz", probe, strict=False)
+        )
         apart = any((sample.places != probe).any() for sample in near.values())
         where = f"within {quantity(radius, self._unit('x'), 2)}" if apart else "there"
         bars = "" if "recipe" in self.flow.summary else ", with a band of two standard deviations"
         caption = (
-            f"The fit at x = {x}, y = {y}{bars}. The dots are "
+            f"The fit at {place}{bars}. The dots are "
             f"readings taken {where}, and the dotted line is the instant of the maps."
         )
-        figure = panels([partial(trace, name) for name in "uvp"], 1, 0.13, right=0.3)
+        figure = panels(
+            [partial(trace, name) for name in self.flow.form.fields], 1, 0.13, right=0.3
+        )
         return Section("In time", [Plot(figure, caption)])
 
     def uncertainty(self) -> Section:
         raster = Raster.over(self.flow.domain, self.maps.shape, _COARSE)
-        values = self.flow.at(raster.places, self.instant)
+        values = self.flow.at(self.plane.lifted(raster.places), self.instant)
         drawings = []
         for title, name, std in (
-            ("Standard deviation of velocity", "u", np.hypot(values["u_std"], values["v_std"])),
+            ("Standard deviation of velocity", "u", self._speed(values, "_std")),
             ("Standard deviation of pressure", "p", values["p_std"]),
         ):
             colours = Colours.sizes(self._unit(name), std, self._trace_of(name))
             drawings.append(self.maps.field(title, raster, std, colours))
         caption = (
             "How far the true field may lie from the fit, without sensor noise. For velocity, "
-            "those of u and v are added in quadrature."
+            "those of the components are added in quadrature."
         )
         return Section("Uncertainty", [Plot(self.maps.figure(drawings), caption)])
 
@@ -179,7 +229,7 @@ class _Report:
                 Plot(
                     panels(histograms, 3, 0.6, right=0.3),
                     "The curve is Gaussian noise of the level that the fit found. Bars at the very "
-                    "ends hold all that lies beyond, and mean outliers.",
+                    "ends hold all that lies beyond. What was set aside is not drawn.",
                 ),
             ],
         )

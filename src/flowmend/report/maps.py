@@ -97,6 +97,7 @@ class Maps:
 
     domain: Domain
     units: Mapping[str, Unit]
+    axes: str = "xy"
 
     @cached_property
     def shape(self) -> float:
@@ -154,7 +155,7 @@ class Maps:
             else:
                 filled = self.domain.shape.area / self.domain.shape.envelope.area
                 area = np.prod(_inches(axes)) * 72**2 * filled / len(sample)  # in points
-                x, y = (sample.places / self._factors).T
+                x, y = (sample.places[:, :2] / self._factors).T
                 rim: dict = {"edgecolors": "0.3", "linewidths": 0.4 if area > 100 else 0}
                 size = np.clip(1.3 * area, 3, 45)
                 drawn = axes.scatter(
@@ -171,7 +172,7 @@ class Maps:
 
     @property
     def _factors(self) -> np.ndarray:
-        return np.array([self.units.get(axis, BARE).factor for axis in "xy"])
+        return np.array([self.units.get(axis, BARE).factor for axis in self.axes])
 
     def _streamlines(self, axes: Axes, raster: Raster, velocity: Sequence[np.ndarray]) -> None:
         along_x, along_y = self._factors
@@ -200,8 +201,8 @@ class Maps:
         axes.set_title(title)
         axes.set_xlim(self.domain.bounds[0] / self._factors[0])
         axes.set_ylim(self.domain.bounds[1] / self._factors[1])
-        axes.set_xlabel(labelled("x", self.units.get("x", BARE)))
-        axes.set_ylabel(labelled("y", self.units.get("y", BARE)))
+        across, up = (labelled(axis, self.units.get(axis, BARE)) for axis in self.axes)
+        axes.set(xlabel=across, ylabel=up)
 
         width, height = _inches(axes)
         below, above = int(values.min() < colours.low), int(values.max() > colours.high)

@@ -69,15 +69,14 @@ class Sample:
 
 
 def measured(flow: Flow, problem: Problem) -> dict[str, Sample]:
-    """Each column's readings, without the frames that the fit set aside."""
+    """Each column's readings, without those that the fit set aside."""
     columns = problem.columns
     times = columns.get("t", np.zeros(len(columns["x"])))
-    rows = Sample(np.column_stack([columns["x"], columns["y"]]), times, times)
+    rows = Sample(np.column_stack([columns[a] for a in problem.form.coordinates]), times, times)
     sound = np.ones(len(rows), dtype=bool)
-    for time in flow.summary["frames_set_aside"]:
-        sound &= np.abs(times - time) > 1e-9 * np.ptp(times) + 4 * np.spacing(abs(time))
+    sound[flow.rejects.rows if flow.rejects else []] = False
     samples = {}
-    for name in (name for name in "uvp" if name in columns):
+    for name in (name for name in problem.form.fields if name in columns):
         sample, keep = Sample(rows.places, times, columns[name]), sound & ~np.isnan(columns[name])
         if keep.any():
             samples[name] = sample if keep.all() else sample[keep]
@@ -97,16 +96,16 @@ def snapshot(sample: Sample, instant: float) -> tuple[Sample, list[np.ndarray] |
         sample = sample[waits <= max(min(enough, span / 50), waits.min())]
     sample = sample.thinned(_CANDIDATES)
     sample = sample[np.argsort(np.abs(sample.times - instant), kind="stable")]
-    if edges := _grid_edges(sample.places):
+    if edges := _grid_edges(sample.places[:, :2]):
         column, row = cells_of(sample.places, edges)
         return sample[np.unique(column * len(edges[1]) + row, return_index=True)[1]], edges
     sample = sample.thinned() if len(sample) > 10 * _DOTS else sample
-    return sample[np.unique(sample.places @ [1, 1j], return_index=True)[1]].thinned(), None
+    return sample[np.unique(sample.places[:, :2] @ [1, 1j], return_index=True)[1]].thinned(), None
 
 
 def cells_of(places: np.ndarray, edges: list[np.ndarray]) -> list[np.ndarray]:
     """The column and the row of each place."""
-    return [np.searchsorted(lines, axis) - 1 for lines, axis in zip(edges, places.T, strict=True)]
+    return [np.searchsorted(lines, axis) - 1 for lines, axis in zip(edges, places.T, strict=False)]
 
 
 def _grid_edges(places: np.ndarray) -> list[np.ndarray] | None:
@@ -135,6 +134,6 @@ def liveliest(flow: Flow, sample: Sample) -> np.ndarray:
 
 def around(sample: Sample, place: np.ndarray, radius: float) -> Sample:
     """The readings of a sensor at the place, or failing one, those within the radius."""
-    distances = np.hypot(*(sample.places - place).T)
+    distances = np.linalg.norm(sample.places - place, axis=1)
     fixed = distances == 0
     return sample[fixed if fixed.sum() > 1 else distances <= radius].thinned(1000)
