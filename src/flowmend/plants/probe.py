@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from flowmend.guarding.plant import Belief
 from flowmend.plants.build import flows_of
 from flowmend.plants.config import Config, FlowSensorTable
 from flowmend.plants.flow import UNREST, FlowPlant
+from flowmend.plants.network.probe import NetworkProbe
 from flowmend.plants.priors import TERMS, table_variances, upheaval_of
 from flowmend.plants.survey import POWERS, survey
 from flowmend.units import Unit
@@ -22,8 +23,13 @@ _FIELDS = ("u", "v", "p")
 Estimates = dict[str, dict[str, Any]]  # the value, std and unit of each quantity
 
 
-def probe_of(config: Config, guard: Guard) -> "FlowProbe":
-    return FlowProbe(flows_of(config)[0], cast(FlowPlant, guard.contest.plant))
+def probe_of(config: Config, guard: Guard) -> "FlowProbe | NetworkProbe":
+    plant: Any = guard.contest.plant
+    return (
+        FlowProbe(flows_of(config)[0], plant)
+        if isinstance(plant, FlowPlant)
+        else NetworkProbe(plant)
+    )
 
 
 @dataclass(frozen=True, eq=False)

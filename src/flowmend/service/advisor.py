@@ -1,4 +1,4 @@
-"""Questions that take longer than a step. A thread answers them, on a guard of its own."""
+"""Questions that take longer than a step. A thread answers them, since a state never changes."""
 
 import asyncio
 import math
@@ -11,11 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from flowmend.guarding import Guard, State
+from flowmend.guarding import State
 from flowmend.guarding.observability import Audit
 from flowmend.plants.config import Config
 from flowmend.service.engine import Engine
-from flowmend.service.post import twin_of
 
 _FRESH = 3.0  # seconds for which a forecast is used again, at least
 _IDLE = 20  # times what it cost, at least
@@ -59,19 +58,18 @@ class Advisor:
         now = time.monotonic()
         self._forecasts = {k: kept for k, kept in self._forecasts.items() if kept[0] > now}
         if lost not in self._forecasts:
-            ends = state.time + Audit(replace(self._guard, opening=state)).stand_ins(lost)[1]
+            ends = (
+                state.time
+                + Audit(replace(self._engine.post.guard, opening=state)).stand_ins(lost)[1]
+            )
             self._forecasts[lost] = now + max(_FRESH, _IDLE * (time.monotonic() - now)), ends
         return self._forecasts[lost][1] - state.time
-
-    @cached_property
-    def _guard(self) -> Guard:
-        return twin_of(self._config, self._engine.post.guard)
 
     @cached_property
     def _probe(self) -> Any:
         from flowmend.plants.probe import probe_of
 
-        return probe_of(self._config, self._guard)
+        return probe_of(self._config, self._engine.post.guard)
 
     @cached_property
     def _sketch(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from fastapi import FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import generate_latest
 
-from flowmend.errors import InputError
+from flowmend.errors import FlowmendError, InputError
 from flowmend.service import shapes
 from flowmend.service.advisor import Advisor
 from flowmend.service.engine import Engine
@@ -34,9 +34,9 @@ def app_of(settings: Settings, engine: Engine, advisor: Advisor) -> FastAPI:
     for path, name in _PAGES.items():
         _add_page(app, path, name)
 
-    @app.exception_handler(InputError)
-    async def bad_input(request: Request, error: InputError) -> Response:
-        return JSONResponse({"detail": str(error)}, 422)
+    @app.exception_handler(FlowmendError)
+    async def failed(request: Request, error: FlowmendError) -> Response:
+        return JSONResponse({"detail": str(error)}, 422 if isinstance(error, InputError) else 409)
 
     def known(tag: str) -> str:
         if tag not in engine.tags:
@@ -65,7 +65,7 @@ def app_of(settings: Settings, engine: Engine, advisor: Advisor) -> FastAPI:
         wanted = engine.tags if tag is None else [known(tag)]
         return shapes.Latest(state=engine.state, rows=[r for r in rows if r["tag"] in wanted])  # type: ignore[misc]
 
-    @app.get("/api/value", responses={409: {"description": "No reading has arrived yet"}})
+    @app.get("/api/value", responses={409: {"description": "There is no estimate now"}})
     async def value(at: str) -> shapes.Value:
         """The estimate at any place, now. `at` is `x,y` in a flow, or an id in a network."""
         if not engine.recent:

@@ -44,13 +44,6 @@ def post_of(settings: Settings, store: Store) -> Post:
     return post
 
 
-def twin_of(config: Config, guard: Guard) -> Guard:
-    """A guard for another thread. A network's solver serves only one."""
-    from flowmend.plants import build
-
-    return guard if config.table.plant.network is None else build.build_site(config).guard
-
-
 def _calibrated(settings: Settings, key: str) -> Post:
     from flowmend.plants.build import build_site
 

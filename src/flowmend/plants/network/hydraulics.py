@@ -7,6 +7,7 @@ factors on their demands, the reservoirs' heads, the pumps' speeds over those co
 import itertools
 import threading
 import warnings
+from copy import copy
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -69,7 +70,7 @@ class Hydraulics:
         sizes = 0, len(self.tanks), len(self.zones.shapes), len(self.pumps.links), len(self.leaks)
         self.parts = tuple(itertools.starmap(slice, itertools.pairwise(np.cumsum(sizes).tolist())))
 
-        self._adjoint, self._lock = Adjoint(network, self.places), threading.Lock()
+        self._lock = threading.Lock()
         self._valves = np.flatnonzero(network.link_kinds == "valve")
         self.pipes = network.link_kinds == "pipe"
         self._lengths = network.link_values(toolkit.LENGTH)
@@ -87,15 +88,25 @@ class Hydraulics:
         self._least = 1e-3 * 2e-3 * 0.005 * self._lengths / np.maximum(diameters, 0.01) ** 3 + 1e-7
         hazen = network.call("getoption", toolkit.HEADLOSSFORM) == toolkit.HW
         self._powers = np.where(self.pipes & hazen, 1.852, 2.0)
-        kinds, self._at = map(np.array, zip(*self.places, strict=True))
+        self._aim(self.places)
+        self.step = float(network.call("gettimeparam", toolkit.HYDSTEP))
+        self._take_over()
+        unchanged = np.zeros(len(network.links) + len(network.nodes) + len(self.pumps.links))
+        self.adjust(unchanged, self.limits, np.zeros(len(self.tanks)))
+
+    def _aim(self, places: list[Place]) -> None:
+        self.places, self._adjoint = places, Adjoint(self.network, places)
+        kinds, self._at = map(np.array, zip(*places, strict=True))
         self._is = {
             kind: kinds == kind for kind in ("level", "pressure", "flow", "status", "inflow")
         }
-        self.step = float(network.call("gettimeparam", toolkit.HYDSTEP))
-        self._take_over()
         self._solved = lru_cache(24)(self._solve)
-        unchanged = np.zeros(len(network.links) + len(network.nodes) + len(self.pumps.links))
-        self.adjust(unchanged, self.limits, np.zeros(len(self.tanks)))
+
+    def seen_at(self, places: list[Place]) -> "Hydraulics":
+        """The same, only for snapshots, whose first values are at these places instead."""
+        other = copy(self)
+        other._aim(places + self.places[self.inflows])
+        return other
 
     def _take_over(self) -> None:
         """Give each zone, reservoir and leak a pattern of one value, by which it is then set."""
