@@ -113,11 +113,13 @@ class Edges:
     def first_lattice(self, aspect: Any) -> Any:
         """Finer where the flow must be sharp: at jumps, at walls that jut out, and round holes."""
         lattice = Lattice.over(self.region, aspect, self._turned)
-        for corner in self._corners:
-            if self._on_axis(corner.place):
-                continue
-            if corner.jumps or (corner.turn < -_SHARP and not np.isnan(corner.velocities).all()):
-                lattice = lattice.focused(corner.place, 2.2, BASE_LEVEL + 2)
+        sharp = [corner.place for corner in self._corners if corner.jumps]
+        for ring in self.rings:  # long cells make a gentle bend a sharp one
+            jutting = ring[:-1][_turns(ring / lattice.coarsest)[1] < -_SHARP]
+            sharp += list(jutting[shapely.dwithin(self._known, shapely.points(jutting), _NEAR)])
+        for place in sharp:
+            if not self._on_axis(place):
+                lattice = lattice.focused(place, 2.2, BASE_LEVEL + 2)
         for ring in self.rings[1:]:
             low, high = ring.min(axis=0), ring.max(axis=0)
             level = np.ceil(np.log2(3 * (lattice.coarsest / (high - low).max()).max()))
@@ -141,13 +143,6 @@ class Edges:
         """Short steps along the edge where no velocity is given: starts, ends, and which side."""
         spacing = self.region.length / _EDGE_POINTS
         starts, ends, sides = [np.zeros((0, 2))], [np.zeros((0, 2))], [np.zeros(0)]
-        known = shapely.MultiLineString(
-            [
-                path
-                for path, boundary in zip(self.paths, self.boundaries, strict=True)
-                if boundary.kind == "velocity" and not np.isnan(boundary.value).any()
-            ]
-        )
         for ring in self.rings:
             sharp = np.flatnonzero(np.abs(_turns(ring)[1]) > _SHARP)
             for first, last in pairwise(np.unique([0, *sharp, len(ring) - 1])):
@@ -157,12 +152,23 @@ class Edges:
                     side, (np.arange(count) + 0.5) / count, normalized=True
                 )
                 places = shapely.get_coordinates(points)
-                free = ~(shapely.dwithin(known, points, _NEAR) | self._on_axis(places))
+                free = ~(shapely.dwithin(self._known, points, _NEAR) | self._on_axis(places))
                 steps = free[:-1] & free[1:]
                 starts.append(places[:-1][steps])
                 ends.append(places[1:][steps])
                 sides.append(np.full(steps.sum(), len(sides)))
         return np.concatenate(starts), np.concatenate(ends), np.concatenate(sides)
+
+    @cached_property
+    def _known(self) -> shapely.MultiLineString:
+        """Where the velocity is given."""
+        return shapely.MultiLineString(
+            [
+                path
+                for path, boundary in zip(self.paths, self.boundaries, strict=True)
+                if boundary.kind == "velocity" and not np.isnan(boundary.value).any()
+            ]
+        )
 
     @cached_property
     def _corners(self) -> list["Corner"]:

@@ -103,7 +103,8 @@ class Terms:
         sizes = lattice.sizes[cells]
         areas = sizes**dimensions * np.where(np.arange(len(places)) < len(inner), 2 / count, 0.03)
         weights = np.sqrt(areas * 16 * sizes)
-        balances = [Term(layer, places, balance, weights, cells) for balance in _balances(form)]
+        shape = _shape(lattice)
+        balances = [Term(layer, places, b, weights, cells) for b in _balances(form, shape)]
 
         corners = edges.singular if layer.curl else []
         identities = [_corner_pressures(layer, corners)] if corners else []
@@ -153,13 +154,20 @@ class Terms:
             [part.value for part in equations.forces(f, viscosity, c, self.form)]
             for c in self.form.axes
         ]
-        return equations.imbalance(np.array(forces), self.areas)
+        weighted = np.array(forces) * np.sqrt(_shape(self.lattice))[:, None, None, None]
+        return equations.imbalance(weighted, self.areas)
 
 
-def _balances(form: Form) -> list[Residuals]:
+def _shape(lattice: Lattice | Grid) -> np.ndarray:
+    """A force does as much harm as the cells are long in its direction."""
+    return lattice.sides[0] / lattice.sizes[0]
+
+
+def _balances(form: Form, shape: np.ndarray) -> list[Residuals]:
     def momentum(f: equations.Fields, viscosity: Any) -> list[Any]:
         leak = [equations.continuity(f)] if form.leaky else []
-        return [*equations.momentum(f, viscosity, form), *leak]
+        forces = zip(equations.momentum(f, viscosity, form), shape, strict=True)
+        return [*(force * length for force, length in forces), *leak]
 
     if form.space == "3D":
         return [momentum, lambda f, _: [equations.continuity(f, form) * _MASS]]

@@ -16,7 +16,7 @@ from flowmend.solve.device import Device
 
 Progress = Callable[[float, str], None]  # the share done, and what is under way
 _MOST_HELD_OUT = 1000  # places
-_INTRICATE = 0.05  # an imbalance that earns a steady flow a larger network
+_INTRICATE = 0.03  # an imbalance that earns a steady flow a larger network
 _MOST_COUPLED = 1500  # unknowns up to which an unsteady fit grows for the equations' sake
 
 
@@ -31,7 +31,7 @@ class Effort:
 
 EFFORTS = {
     "quick": Effort(units=450, modes=16, rounds=0, steps=6, tolerance=1e-2),
-    "normal": Effort(units=1000, modes=24, rounds=5, steps=10, tolerance=7e-4),
+    "normal": Effort(units=1000, modes=24, rounds=7, steps=10, tolerance=7e-4),
     "thorough": Effort(units=2200, modes=40, rounds=8, steps=20, tolerance=1e-4),
 }
 
@@ -119,7 +119,6 @@ def _modes_of_the_sound(
 def _review(state: State, worth: Worth, effort: Effort, grown: bool) -> None:
     """Judge the readings again, now that the equations have a say."""
     while worth.review(state, grown):
-        state.trust.restart()
         _converge(state, effort.steps // 2, effort.tolerance)
 
 

@@ -8,6 +8,9 @@ from flowmend.solve.gauss_newton import Strain, slack
 
 _FIRST = 5e3
 _LEAST = 100.0
+# Real readings have systematic errors too. They may strain the equations three times as much as
+# chance would, by up to this many variances.
+_LENIENCE = 50.0
 _STRIDE = 10.0
 _LEAST_ON_BOUNDARIES = 1e4  # a wall stays a wall where the equations fit badly
 _GIVE = 2.0  # a residual's variance is at least this many times its square
@@ -38,6 +41,7 @@ class Trust:
 
     def revise(self, strain: Strain, most: float) -> None:
         """Rise, unless the readings strain the equations by more than chance would."""
+        strain = Strain(strain.found, strain.expected + np.clip(2 * strain.expected, 0, _LENIENCE))
         if strain.found > strain.expected + 2 * np.sqrt(2 * abs(strain.expected)) + 4:
             self.level = max(self.level / float(np.exp(slack(*strain, 0.3))), _LEAST)
             self._stride **= 0.5 if self._rose else 1
