@@ -67,7 +67,7 @@ class State:
         self.viscosity = setting.viscosity or _FIRST_VISCOSITY
         self.variances = np.full(len(setting.moments), 0.1)  # of each column's noise
         self.freedom = np.zeros(len(setting.moments))  # the parameters that each pays for
-        self.trust = Trust()
+        self.trust = Trust(leaky)
         self.physics: Physics | None = None
         lattice = setting.edges.first_lattice(aspect)
         layer = layer_on(lattice, setting.edges, leaky)

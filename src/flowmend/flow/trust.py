@@ -19,8 +19,9 @@ _GIVE = 2.0  # a residual's variance is at least this many times its square
 class Trust:
     """`level` is the precision of the weighted residuals, wherever the network can meet it."""
 
-    def __init__(self) -> None:
-        self.level = _FIRST
+    def __init__(self, leaky: bool) -> None:
+        """Where fluid is seen to leave the plane, the equations get no benefit of the doubt."""
+        self.level, self._lenience = _FIRST, 0.0 if leaky else _LENIENCE
         self.firmness = np.zeros(1)  # the precision at each place of the momentum equations
         self._stepped = False
         self._corner_speeds = np.zeros(())  # the largest squared that each corner has shown
@@ -41,7 +42,9 @@ class Trust:
 
     def revise(self, strain: Strain, most: float) -> None:
         """Rise, unless the readings strain the equations by more than chance would."""
-        strain = Strain(strain.found, strain.expected + np.clip(2 * strain.expected, 0, _LENIENCE))
+        strain = Strain(
+            strain.found, strain.expected + np.clip(2 * strain.expected, 0, self._lenience)
+        )
         if strain.found > strain.expected + 2 * np.sqrt(2 * abs(strain.expected)) + 4:
             self.level = max(self.level / float(np.exp(slack(*strain, 0.3))), _LEAST)
             self._stride **= 0.5 if self._rose else 1
