@@ -52,7 +52,7 @@ class Grid:
         return [int(index.max()) + 1 for index in self.cells]
 
     def overlap(self, columns: list[np.ndarray]) -> tuple[float, float]:
-        """The redundancy of the noise in the columns, and the variance of that noise.
+        """The redundancy of the noise in the columns, and its variance (0 if unknown).
 
         Second differences along every axis remove the flow. As their lag grows, they grow until
         the windows no longer overlap, and then stay level until the flow shows through.
@@ -69,11 +69,11 @@ class Grid:
             # For each axis, smooth flow gives 4, overlapping windows 1 to 1.7, and white noise 0.
             slopes.append(np.log(levels[-1] / levels[-2]) / np.log(lag / (lag - 1)) / len(axes))
             if slopes[1] > 3:
-                return 1.0, 0.0
+                return _summed(levels[:1], len(axes))
             if slopes[-1] < (0.4 if lag == 2 else 0.8):
                 return _summed(levels[:-1], len(axes))
         reach = 1 + int(np.argmin(np.array(slopes[1:]) * 1.1 ** np.arange(len(slopes) - 1)))
-        return _summed(levels[:reach], len(axes)) if slopes[reach] < 1.6 else (1.0, 0.0)
+        return _summed(levels[: reach if slopes[reach] < 1.6 else 1], len(axes))
 
 
 def _roughness(fields: np.ndarray, axes: list[int], lag: int) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 from flowmend.flow import growth
 from flowmend.flow.edges import Edges
 from flowmend.flow.observations import Observations
+from flowmend.flow.shortfall import left_out, take_in_held_out
 from flowmend.flow.smoothing import smoothed
 from flowmend.flow.state import Setting, State, layer_on
 from flowmend.flow.timeline import Modes, Timeline
@@ -89,7 +90,7 @@ def train(
     found, expected = state.sacrifice
     spare = sum(m.moments.samples @ used for m in state.misfits.values()) - expected / 2
     overruled = spare > 100 and found > 2 * expected + 0.3 * spare and state.variances.max() > 1e-4
-    shortfall = max(_take_in_held_out(state), _shortfall_in_time(state, modes))
+    shortfall = max(take_in_held_out(state), left_out(state, modes, worth.most_noise))
     for _ in range(effort.steps):
         if state.improve(0) < 0.03:  # a step's own error is about its square
             break
@@ -176,31 +177,3 @@ def _refine(state: State, effort: Effort, progress: Progress) -> None:
         change[..., : before.shape[-1]] -= before
         if (done or not steady) and _slight(state.terms.speed(change), state, effort.tolerance):
             return
-
-
-def _take_in_held_out(state: State) -> float:
-    """Returns the factor by which errors at the held-out places clearly passed their variance."""
-    earlier = state.misfits
-    state.use_all_readings()
-    excess, spread, foreseen = 0.0, 0.0, 0.0
-    for (name, misfit), noise in zip(earlier.items(), state.variances, strict=True):
-        if name != "p":
-            pattern, count = misfit.unused_pattern(state.weights)
-            excess, spread = excess + pattern - count * noise, spread + 2 * count * noise**2
-            foreseen += state.step.spread(state.misfits[name].blocks) - state.step.spread(
-                misfit.blocks
-            )
-    return max(1.0, (excess - 3 * np.sqrt(spread)) / foreseen) if foreseen > 0 else 1.0
-
-
-def _shortfall_in_time(state: State, modes: Modes) -> float:
-    """The factor on the velocity's variance for the modes, which the solver takes as exact.
-
-    Their parameters carry noise as its own do. And where the misfit is well above the white noise,
-    the rest is flow that they leave out.
-    """
-    misfit = np.mean(
-        [v for name, v in zip(state.misfits, state.variances, strict=True) if name != "p"]
-    )
-    left_out = max(misfit - 2 * modes.white_noise**2, 0)
-    return 1 + (modes.learned + left_out * state.information) / max(state.freedom.sum(), 1)

@@ -5,6 +5,8 @@ import numpy as np
 from flowmend.flow.network import Network
 from flowmend.flow.state import State
 
+_FEW = 40  # values, at which the variance doubles
+
 
 def network_of(
     state: State, shortfall: float, viscosity_known: bool, random: np.random.Generator
@@ -50,8 +52,14 @@ def sample_places(state: State, count: int, random: np.random.Generator) -> np.n
 
 
 def _widening(state: State) -> float:
-    """The factor on variances for the prior's own, which the same readings chose."""
-    return min(1 + state.prior.tuned / max(state.freedom.sum(), 1), 2.0)
+    """The factor on variances for the prior's own, which the same readings chose.
+
+    Where a few readings decide the flow, they cannot tell its finer part from noise either.
+    """
+    freedom = state.freedom.sum()
+    count = max(sum(misfit.moments.samples.sum() for misfit in state.misfits.values()), 10)
+    doubt = _FEW / count * min(4 * freedom / count, 1)
+    return min(1 + state.prior.tuned / max(freedom, 1), 2.0) * (1 + doubt)
 
 
 def _shares(state: State, roots: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -69,6 +69,12 @@ class Worth:
         variances = np.broadcast_to(weights.share, len(counted))[counted] / weights.net[counted]
         return float(variances.mean()) if len(variances) else 1.0
 
+    @property
+    def most_noise(self) -> float:
+        """The largest variance that the velocity's noise can have, by its roughness on a grid."""
+        even = all(weights.net is None for weights in self._weights.values())
+        return 4 * self.overlap[1] if self.overlap[1] and even and not self._white else np.inf
+
     def review(self, state: State, grown: bool = False) -> bool:
         """Reweigh a state's readings. Returns whether it should be solved again.
 
