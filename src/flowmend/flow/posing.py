@@ -21,7 +21,7 @@ def form_of(case: Case, readings: Readings) -> Form:
             f"{readings.name}: has no column z, and the domain of {case.name} has a depth. Add "
             "the column, or give the domain in x and y alone."
         )
-    deep = deep or ("z" in columns and np.ptp(columns["z"]) > _FLAT * extent)
+    deep = deep or ("z" in columns and bool(np.ptp(columns["z"]) > _FLAT * extent))
     if deep and case.axisymmetric:
         raise InputError(
             f"{readings.name}: column z varies, and the flow is said to be axisymmetric. Give one "
