@@ -8,7 +8,9 @@ from typer import Argument, Option
 
 
 def study(
-    name: Annotated[str, Argument(help="noise, sparsity, wake, attack, horizon or network.")],
+    name: Annotated[
+        str, Argument(help="noise, sparsity, wake, attack, horizon, network or tradeoff.")
+    ],
     out: Annotated[
         Path, Option(help="A folder for results.csv and report.html. Runs in it are not repeated.")
     ],
@@ -16,7 +18,7 @@ def study(
         int | None,
         Option(
             help="How often to repeat each setting.",
-            show_default="10; attack 1, horizon 5, network 4",
+            show_default="10; attack 1, horizon and tradeoff 5, network 4",
         ),
     ] = None,
     steps: Annotated[

@@ -20,6 +20,7 @@ class Expectation:
 
     state: State
     scales: Scales
+    firmness: float  # of the equations, over that in the fit: fewer readings hold them less
 
     def roots(self) -> list[tuple[np.ndarray, int]]:
         """For each group of modes, R with R.T @ R the covariance of one, and how many there are.
@@ -48,6 +49,8 @@ class Expectation:
         state, unknowns = self.state, self.state.unknowns
         # Blocks by mode would take each mode's rate for an error, and so overrate the equations.
         constraints = state.physics.squares() if state.physics and unknowns.whole else None
+        if constraints:
+            constraints = replace(constraints, blocks=[self.firmness * constraints.blocks[0]])
         penalty = prior.penalty(unknowns, state.weights, state.viscosity)
         centred = replace(penalty, offset=0 * penalty.offset)
         unread = Squares(0 * penalty.offset, np.zeros_like, [np.zeros(())] * len(unknowns.blocks))

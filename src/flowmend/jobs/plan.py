@@ -71,19 +71,31 @@ def plan(
         raise InputError(f"--budget: {budget!r} is not a finite number. Give one, as in 500.")
     if not (isinstance(survive, Integral) and 0 <= survive <= MOST_LOSSES):
         raise InputError(f"--survive: {survive!r} is not a whole number from 0 to {MOST_LOSSES}.")
-    folder = None if out is None else Path(out)
+    folder, budget = None if out is None else make_folder(out), float(budget)
     notes: list[str] = []
     with showing_progress(progress) as tell:
-        flow = _flow(source, viscosity, add, tell, notes)
-        offer = load_catalogue(catalogue, flow.form.fields, noise_on(flow), spacing)
-        check_budget(offer, budget := float(budget))
-        places = _candidates(flow, candidates, offer, budget)
-        if folder:
-            make_folder(folder)
-        tell(0.1, "Linearising the equations about the flow")
-        trials = Trials(flow, _viscosity(flow, viscosity), Device())
+        if _suffix(source) == ".inp":
+            from flowmend.planning.networks import FIELDS, NetworkGround, noise_in
+            from flowmend.plants.network import open_network
+
+            if add or viscosity is not None or not isinstance(candidates, Integral | None):
+                raise InputError(
+                    "--add, --viscosity and a file of candidates are for flows. In a network, list "
+                    "the installed sensors and the forbidden places in the catalogue."
+                )
+            network = open_network(source)
+            offer = load_catalogue(catalogue, FIELDS, noise_in(network), spacing)
+            check_budget(offer, budget)
+            ground: Ground = NetworkGround(network, offer, budget, _count(candidates or CANDIDATES))
+        else:
+            flow = _flow(source, viscosity, add, tell, notes)
+            offer = load_catalogue(catalogue, flow.form.fields, noise_on(flow), spacing)
+            check_budget(offer, budget)
+            places = _candidates(flow, candidates, offer, budget)
+            tell(0.1, "Linearising the equations about the flow")
+            trials = Trials(flow, _viscosity(flow, viscosity), Device())
+            ground = FlowGround(trials, offer, budget, places, add)
         with threadpool_limits(1):  # the search's matrices are small
-            ground: Ground = FlowGround(trials, offer, budget, places, add)
             proposal = propose(ground, offer, budget, survive, tell, bool(folder and report))
         result, page = plan_of(proposal, notes), None
         if folder and report:
@@ -153,14 +165,18 @@ def _viscosity(flow: Flow, given: Any) -> float | None:
     return flow.viscosity if flow.summary["viscosity"]["given"] else None
 
 
+def _count(given: Any) -> int:
+    if not 0 < given <= MOST_CANDIDATES:
+        raise InputError(f"--candidates: {given} is not from 1 to {MOST_CANDIDATES:,}.")
+    return int(given)
+
+
 def _candidates(flow: Flow, given: Any, catalogue: Catalogue, budget: float) -> np.ndarray:
     if given is None:
         most = budget / min(catalogue.for_sale.values(), default=1)
         given = int(np.clip(2 * most, CANDIDATES, MOST_CANDIDATES))
     if isinstance(given, Integral):
-        if not 0 < int(given) <= MOST_CANDIDATES:
-            raise InputError(f"--candidates: {given} is not from 1 to {MOST_CANDIDATES:,}.")
-        return spread(flow.domain, int(given))
+        return spread(flow.domain, _count(given))
     points = read_points(given, depth=bool(flow.domain.depth))
     places = np.column_stack([points.columns[axis] for axis in flow.form.coordinates])
     places = np.unique(places, axis=0)

@@ -40,10 +40,10 @@ def study(
     """Make those runs of a study that `out` lacks, and return the table of all that it holds.
 
     Args:
-        name: "noise", "sparsity", "wake", "attack", "horizon" or "network".
+        name: "noise", "sparsity", "wake", "attack", "horizon", "network" or "tradeoff".
         out: a folder for results.csv, report.html, the truth and the runs.
         replicates: how often to repeat each setting, with new noise, places and weights;
-            10 by default, 1 for "attack", 5 for "horizon" and 4 for "network".
+            10 by default, 1 for "attack", 5 for "horizon" and "tradeoff", and 4 for "network".
         steps: of Adam, for the papers' recipes; their full length by default.
         blind: whether to add the runs that are given no boundary.
         methods: some of "dnn", "pinn" and "flowmend", or for "attack" of "unguarded", "hold" and

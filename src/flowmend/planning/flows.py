@@ -18,7 +18,7 @@ from flowmend.planning.catalogue import Catalogue, Noise
 from flowmend.planning.ground import Room, Watch
 from flowmend.planning.rehearsal import MOST_TRIALS, SCORED_TIMES, Rehearsal
 from flowmend.planning.trial import Trials, sampled, spread
-from flowmend.planning.worth import Part, Sensor, informed
+from flowmend.planning.worth import Part, Sensor, informed, resolutions_of
 from flowmend.units import parse_quantity
 
 _PILOT_PLACES = 650
@@ -67,7 +67,8 @@ class FlowGround:
             allowed &= ~area.shape.contains(places)
         self.room = Room(places, dict.fromkeys(catalogue.kinds, allowed), catalogue.spacing)
         self._rehearsals: dict[tuple[Sensor, ...], Rehearsal] = {}
-        self.parts = self._parts(self._resolutions(catalogue, budget))
+        finest = resolutions_of(catalogue, self.installed, budget, len(places))
+        self.parts = self._parts({f: std / np.sqrt(trials.samples) for f, std in finest.items()})
 
     def rehearse(
         self, sensors: Sequence[Sensor], predicted: float, briefly: bool
@@ -80,7 +81,7 @@ class FlowGround:
             self._rehearsals[key] = Rehearsal(self.trials, self.aim, kinds, places)
         errors = self._rehearsals[key].errors(briefly)
         # A few trials say little of one number, so there the linear model keeps a say.
-        say = 3 / self.aim.size
+        say = 1 / self.aim.size
         return (sum(errors) + say * predicted) / (len(errors) + say), errors
 
     def watch(self, first: Sequence[int]) -> Watch:
@@ -93,16 +94,6 @@ class FlowGround:
 
     def columns(self, places: np.ndarray) -> dict[str, Any]:
         return dict(zip(self.flow.form.coordinates, self.room.places[places].T, strict=True))
-
-    def _resolutions(self, catalogue: Catalogue, budget: float) -> dict[str, float]:
-        """For each field, the noise of the mean of all the readings that might be had."""
-        precisions = dict.fromkeys(catalogue.fields, 0.0)
-        for kind in catalogue.kinds:
-            count = min(budget // kind.cost, len(self.room.places)) if kind.cost else 0
-            count += sum(sensor.kind is kind for sensor in self.installed)
-            for field, std in kind.noise.items():
-                precisions[field] = max(precisions[field], max(count, 1) / std**2)
-        return {f: (self.trials.samples * each) ** -0.5 for f, each in precisions.items()}
 
     def _parts(self, resolutions: dict[str, float]) -> list[Part]:
         flow, trials, places = self.flow, self.trials, self.room.places
@@ -139,8 +130,8 @@ class FlowGround:
         noise = np.full(len(self._pilot), share * np.sqrt(len(times)) ** 0.5)
         noises = {field: noise * flow.scales.unit(field) for field in fields}
         effort = "normal" if flow.steady else "quick"
-        pilot, state = trials.fit(self._pilot, noises, times, MOST_TRIALS, {}, effort)
-        return Expectation(state, pilot.scales)
+        pilot, state = trials.fit(self._pilot, noises, times, MOST_TRIALS, effort=effort)
+        return Expectation(state, pilot.scales, 1 / _AMPLE)
 
     def _present(self) -> dict[str, np.ndarray]:
         """The variance that the model's own readings leave in the velocity."""

@@ -9,7 +9,7 @@ import numpy as np
 from flowmend.errors import InputError, RunError
 from flowmend.planning.catalogue import Catalogue, Kind
 from flowmend.planning.ground import Ground, Tell
-from flowmend.planning.search import ROUNDING, Search, cost_of
+from flowmend.planning.search import ROUNDING, Search, cost_of, kinds_of
 from flowmend.planning.survival import Blow, Survival
 from flowmend.planning.worth import Layout, Sensor
 
@@ -90,7 +90,7 @@ def propose(
         unrehearsed = Option(layout.movable, layout.variance, ratio * layout.variance, [])
         return options.get(layout, unrehearsed)
 
-    pure = {each.movable[0].kind: each for each in free if len(_kinds(each.movable)) == 1}
+    pure = {each.movable[0].kind: each for each in free if len(kinds_of(each.movable)) == 1}
     pure = {kind: each for kind, each in pure.items() if np.isfinite(option(each).expected)}
     if losses:
         survival = _survival(ground, [best], losses, _fields(best.sensors))
@@ -103,22 +103,18 @@ def propose(
         shown |= {kind: each for kind, each in pure.items() if each is not best}
         for kind, layout in shown.items():
             movable = Layout(ground.parts, layout.sensors, len(ground.installed))
-            curve = _curve(hasty, movable, _kinds(movable.movable), budget)
+            curve = _curve(hasty, movable, kinds_of(movable.movable), budget)
             drawn[kind] = curve * [1, np.sqrt(option(layout).expected / layout.variance)]
     alone = {kind: option(layout) for kind, layout in pure.items()}
     return Proposal(ground, catalogue, budget, option(best), alone, drawn, losses, blows)
 
 
-def _kinds(sensors: Iterable[Sensor]) -> set[Kind]:
-    return {sensor.kind for sensor in sensors}
-
-
 def _fields(sensors: Iterable[Sensor]) -> set[str]:
-    return {field for kind in _kinds(sensors) for field in kind.noise}
+    return {field for kind in kinds_of(sensors) for field in kind.noise}
 
 
 def _handicap(sensors: Sequence[Sensor]) -> float:
-    noises = {item for kind in _kinds(sensors) for item in kind.noise.items()}
+    noises = {item for kind in kinds_of(sensors) for item in kind.noise.items()}
     return _MIXED if len(noises) > len(_fields(sensors)) else 1.0
 
 

@@ -28,8 +28,7 @@ class Rehearsal:
             field: calm * np.array([kind.noise.get(field, np.nan) for kind in kinds])
             for field in sorted({field for kind in kinds for field in kind.noise})
         }
-        names = np.unique([kind.name for kind in kinds], return_inverse=True)[1]
-        self._labels = {"sensor": names.astype(float)} if names.any() else {}
+        self._types = [kind.name for kind in kinds]
         self._true = aim.parts(sampled(trials.flow, aim.places, self._scored))
         error, work = self._trial(trials, 0)
         self._errors, self._count = [error], int(np.clip(_WORK / work, 1, MOST_TRIALS))
@@ -48,7 +47,7 @@ class Rehearsal:
 
     def _trial(self, trials: Trials, seed: int) -> tuple[float, float]:
         try:
-            fitted, state = trials.fit(self._places, self._noises, self._times, seed, self._labels)
+            fitted, state = trials.fit(self._places, self._noises, self._times, seed, self._types)
         except RunError:
             return np.inf, np.inf
         found = self._aim.parts(sampled(fitted, self._aim.places, self._scored))

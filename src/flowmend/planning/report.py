@@ -1,10 +1,12 @@
 """The page of a plan: the layout, the error against the budget, and the types compared."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
@@ -12,6 +14,7 @@ from flowmend.planning.flows import FlowGround
 from flowmend.planning.planner import Proposal
 from flowmend.planning.result import Plan
 from flowmend.planning.trial import sampled
+from flowmend.plants.sketch import of_network
 from flowmend.report.maps import BARE, STYLE, Colours, Maps, panels
 from flowmend.report.page import Plot, Section, Table, page
 from flowmend.report.samples import Raster
@@ -36,8 +39,7 @@ def plan_report(proposal: Proposal, plan: Plan) -> str:
 
 def _layout(proposal: Proposal) -> Plot:
     ground = proposal.ground
-    assert isinstance(ground, FlowGround)
-    figure, factors, caption = _flow(ground)
+    figure, factors, caption = _flow(ground) if isinstance(ground, FlowGround) else _map(ground)
     axes, places = figure.axes[0], ground.room.places[:, :2] / factors
     for area in proposal.catalogue.forbidden:
         if area.shape:
@@ -62,6 +64,21 @@ def _flow(ground: FlowGround) -> tuple[Figure, np.ndarray, str]:
     figure = panels([maps.field("Speed", raster, speed, colours)], 1, maps.shape, right=2.6)
     factors = np.array([flow.units.get(axis, BARE).factor for axis in "xy"])
     return figure, factors, caption + ("." if flow.steady else " halfway through the record.")
+
+
+def _map(ground: Any) -> tuple[Figure, np.ndarray, str]:
+    sketch = of_network(ground.network, {})
+    width, height = np.ptp(sketch.bounds, axis=1)
+    figure = Figure(figsize=(10, float(np.clip(7.5 * height / (width or 1), 3, 8))))
+    axes = figure.add_axes((0.02, 0.02, 0.72, 0.96), aspect="equal")
+    axes.add_collection(LineCollection(sketch.lines, color="#7d8896", linewidth=0.7))
+    for mark in sketch.marks:
+        if mark["kind"] in ("tank", "reservoir"):
+            axes.plot(*mark["place"], "s", color="#9ecae1", markersize=11)
+            axes.annotate(mark["id"], mark["place"], (7, 7), textcoords="offset points", zorder=6)
+    axes.autoscale()
+    axes.set_axis_off()
+    return figure, np.ones(2), "The sensors on the model's map. Blue squares hold water."
 
 
 def _sensors(axes: Axes, proposal: Proposal, places: np.ndarray) -> None:

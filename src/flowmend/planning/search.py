@@ -11,13 +11,17 @@ from flowmend.planning.worth import Layout, Sensor
 ROUNDING = 1 + 1e-9  # so that three sensors at 0.1 fit a budget of 0.3
 _WORK = 2e9  # multiplications that one pass over a layout spends on trying places
 _FEWEST_TRIED, _NEIGHBOURS = 24, 10
-_USELESS = 1e-7  # a gain, as a share of the variance
+_USELESS = 1e-9  # a gain, as a share of the variance
 _MOST_MOVES = 600
 _TRADED = 0.15  # of the budget, at a time
 
 
 def cost_of(sensors: Iterable[Sensor]) -> float:
     return float(f"{sum(sensor.kind.cost or 0 for sensor in sensors):.12g}")
+
+
+def kinds_of(sensors: Iterable[Sensor]) -> set[Kind]:
+    return {sensor.kind for sensor in sensors}
 
 
 class Search:
@@ -41,7 +45,9 @@ class Search:
             return pure
         best = min([*pure, self.settled(self.filled(base, within, budget))], key=self.rank)
         best = self._traded(best, within, budget)
-        return pure if self.rank(best) >= min(map(self.rank, pure)) else [*pure, best]
+        if self.rank(best) >= min(map(self.rank, pure)):
+            return pure
+        return [*(each for each in pure if kinds_of(each.movable) != kinds_of(best.movable)), best]
 
     def rank(self, layout: Layout) -> tuple[bool, float]:
         return not self._usable(layout), layout.variance
@@ -68,11 +74,7 @@ class Search:
         for _ in range(min(_MOST_MOVES // max(count, 1), 6)):
             layout = self._begun(layout)
             before = layout.variance
-            self._pace(layout, count)
-            for sensor in layout.movable:
-                self._lift(layout, sensor)
-                offer = self._best(layout, sensor.kind, sensor.place)
-                self._put(layout, offer[0] if offer else sensor)
+            self._move(layout, layout.movable)
             if layout.variance > 0.99 * before:
                 break
         return layout
@@ -89,13 +91,23 @@ class Search:
                     over -= cost_of([sensors[index]])
         return layout
 
+    def _move(self, layout: Layout, sensors: list[Sensor]) -> None:
+        self._pace(layout, len(sensors))
+        for sensor in sensors:
+            self._lift(layout, sensor)
+            offer = self._best(layout, sensor.kind, sensor.place)
+            self._put(layout, offer[0] if offer else sensor)
+
     def _traded(self, layout: Layout, prices: Mapping[Kind, float], budget: float) -> Layout:
+        """Make room for one more of each type, or for two: a lone pressure tap tells nothing."""
         for _ in range(3):
             start = layout
             for kind, price in prices.items():
-                freed = self.trimmed(layout, budget - max(price, _TRADED * budget))
-                trial = self.filled(self.filled(freed, {kind: price}, budget), prices, budget)
-                layout = min(layout, trial, key=self.rank)
+                for room in sorted({max(count * price, _TRADED * budget) for count in (1, 2)}):
+                    freed = self.trimmed(layout, budget - room)
+                    trial = self.filled(freed, {kind: price}, budget)
+                    self._move(trial, trial.sensors[len(freed.sensors) :][:2])
+                    layout = min(layout, self.filled(trial, prices, budget), key=self.rank)
             if layout.variance > 0.99 * start.variance:
                 break
         return self.settled(layout)
@@ -120,7 +132,7 @@ class Search:
 
     def _pace(self, layout: Layout, steps: float) -> None:
         each = sum(len(part.rows) * part.known.size for part in layout.parts)
-        self._tried = int(np.clip(self._work / each / max(steps, 10), _FEWEST_TRIED, 4000))
+        self._tried = int(np.clip(self._work / each / max(steps, 25), _FEWEST_TRIED, 4000))
 
     def _usable(self, layout: Layout) -> bool:
         read = {field for sensor in layout.sensors for field in sensor.kind.noise}

@@ -1,6 +1,6 @@
 """Fits to made-up readings of a flow, told all that its own fit was told."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -87,18 +87,24 @@ class Trials:
         noises: Mapping[str, np.ndarray],
         times: np.ndarray,
         seed: int,
-        labels: Mapping[str, np.ndarray],
+        types: Sequence[str] = (),
         effort: str = "normal",
     ) -> tuple[Flow, State]:
-        """`noises` has each field's deviation at each place, and NaN where it is not read."""
+        """`noises` has each field's deviation at each place, and NaN where it is not read.
+
+        `types` names the sensor at each place, as the column of plan.csv does.
+        """
         random, true = np.random.default_rng(seed), sampled(self.flow, places, times)
-        fixed = dict(zip("xyz", places.T, strict=False)) | dict(labels)
+        fixed = dict(zip("xyz", places.T, strict=False))
+        if len(names := tuple(dict.fromkeys(types))) > 1:
+            fixed["sensor"] = np.array([names.index(name) for name in types], float)
         columns = {name: values.repeat(len(times)) for name, values in fixed.items()}
         columns["t"] = np.tile(times, len(places))
         for field, noise in noises.items():
             draws = noise[:, None] * random.standard_normal(true[field].shape)
             columns[field] = (true[field] + draws).ravel()
         case = replace(self.case, seed=seed, effort=effort)  # type: ignore[arg-type]
-        problem = Problem.pose(case, Readings("The plan's trial readings", columns, {}, 0))
+        readings = Readings("The plan's trial readings", columns, {}, 0, sensors=names)
+        problem = Problem.pose(case, readings)
         states: list[State] = []
         return fit_flow(problem, self.device, lambda *_: None, states=states), states[0]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from flowmend.planning.catalogue import Kind
+from flowmend.planning.catalogue import Catalogue, Kind
 
 _FAINT = 1e-3  # a direction's variance, over the least that all the sensors together can tell
 _MOST_DIRECTIONS = 700
@@ -40,8 +40,8 @@ class Part:
     ) -> "Part":
         """For unknowns with the covariance root.T @ root, which `count` places respond to.
 
-        The target's mean square is that of target.T @ unknowns, summed. `resolutions` has, for each
-        field, the noise of the mean of all the sensors that might read it.
+        The target's mean square is that of target.T @ unknowns, summed. Directions too faint
+        for the fields' `resolutions` are dropped.
         """
         seen, aims = np.zeros((len(root),) * 2), root @ target
         some = np.arange(count)[:: count // _BATCH + 1]
@@ -65,6 +65,19 @@ class Part:
     def read(self, kind: Kind, places: Sequence[int] | np.ndarray) -> np.ndarray:
         """The slopes of such sensors' readings over their noise: (places, fields, unknowns)."""
         return np.stack([self.rows[f][places] / std for f, std in kind.noise.items()], axis=1)
+
+
+def resolutions_of(
+    catalogue: Catalogue, installed: Sequence[Sensor], budget: float, places: int
+) -> dict[str, float]:
+    """For each field, the noise of the mean of all the sensors that might read it."""
+    finest = dict.fromkeys(catalogue.fields, np.inf)
+    for kind in catalogue.kinds:
+        count = min(budget // kind.cost, places) if kind.cost else 0
+        count += sum(sensor.kind is kind for sensor in installed)
+        for field, std in kind.noise.items():
+            finest[field] = min(finest[field], std / np.sqrt(max(count, 1)))
+    return finest
 
 
 def _least(felt: np.ndarray) -> float:

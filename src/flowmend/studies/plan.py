@@ -32,7 +32,7 @@ def plan(
         if method not in subject.methods:
             known = ", ".join(subject.methods)
             raise InputError(f"--methods: {method!r} is not a method. Choose from {known}.")
-    if blind and not study.blinds:
+    if blind and not (study.blinds or "boundary" in study.crossed):
         raise InputError(f"The {name} study gives no boundary to any fit. Leave out --blind.")
     if settings and not study.varied:
         raise InputError(f"The {name} study has one setting only. Leave out --settings.")
