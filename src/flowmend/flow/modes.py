@@ -71,7 +71,12 @@ def _smooth_functions(times: np.ndarray, counts: np.ndarray) -> BSpline:
     rough = np.diff(np.eye(len(gram)), min(4, len(times)), axis=0)
     shares, vectors = eigh(gram, gram + rough.T @ rough / intervals)
     seen = shares > 1e-3
-    return BSpline(knots, (vectors[:, seen] / np.sqrt(shares[seen]))[:, ::-1], 5)
+    functions = (vectors[:, seen] / np.sqrt(shares[seen]))[:, ::-1]
+    # Rounding shuffles the smoothest ones, so put them in the order of the polynomials.
+    first = functions[:, :16]
+    powers = np.polynomial.legendre.legvander(2 * times / times[-1] - 1, first.shape[1] - 1)
+    first[:] = first @ np.linalg.qr((design @ first).T * counts @ powers)[0]
+    return BSpline(knots, functions, 5)
 
 
 def _spectrum(
