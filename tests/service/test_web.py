@@ -70,7 +70,7 @@ def test_a_stand_ins_horizon_counts_down_to_its_limit(plant, broker):
     broker.send(plant.messages(plant.troubled(40)))
     broker.rows(320)
     horizons = plant.web.get("/api/horizons", params={"also_lost": "V3"}).json()
-    assert horizons == pytest.approx({"U1": 58, "V3": 60})
+    assert {t: h["seconds"] for t, h in horizons.items()} == pytest.approx({"U1": 58, "V3": 60})
 
 
 def test_requests_from_elsewhere_are_refused(plant, served):
@@ -85,6 +85,9 @@ def test_requests_from_elsewhere_are_refused(plant, served):
         headers = {"Content-Type": "application/json"} | headers
         assert plant.web.post("/api/service", content=body, headers=headers).status_code == status
     assert plant.web.post("/api/service", json={"note": "x" * 20_000}).status_code == 413
+    for junk in ('{"tag": NaN}', '{"tag": "\\ud800", "in_service": true}', "{"):
+        headers = {"Content-Type": "application/json"}
+        assert plant.web.post("/api/service", content=junk, headers=headers).status_code == 422
     assert plant.web.get("/api/journal").json() == []
 
 

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 from fastapi import FastAPI, HTTPException, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from prometheus_client import generate_latest
 
@@ -37,6 +38,12 @@ def app_of(settings: Settings, engine: Engine, advisor: Advisor) -> FastAPI:
     @app.exception_handler(FlowmendError)
     async def failed(request: Request, error: FlowmendError) -> Response:
         return JSONResponse({"detail": str(error)}, 422 if isinstance(error, InputError) else 409)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
+        """FastAPI's own answer repeats the input, and fails if JSON cannot hold that."""
+        said = [{key: item[key] for key in ("loc", "msg", "type")} for item in error.errors()]
+        return JSONResponse({"detail": said}, 422)
 
     def known(tag: str) -> str:
         if tag not in engine.tags:
@@ -74,8 +81,8 @@ def app_of(settings: Settings, engine: Engine, advisor: Advisor) -> FastAPI:
         return shapes.Value(time=stamp, state=state, values=await advisor.value(at))
 
     @app.get("/api/horizons")
-    async def horizons(also_lost: str | None = None) -> dict[str, float | None]:
-        """The seconds for which each stand-in can still be trusted; null for no end in sight."""
+    async def horizons(also_lost: str | None = None) -> dict[str, shapes.Horizon]:
+        """How much longer each stand-in can be trusted, now or if one more tag were lost."""
         return await advisor.horizons(also_lost and known(also_lost))
 
     @app.get("/api/series")

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import ssl
+import time
 from typing import Any
 
 from paho.mqtt.client import Client
@@ -12,6 +13,7 @@ from flowmend.service.engine import Engine
 from flowmend.service.settings import Mqtt, Settings
 
 _KEEPALIVE = 10  # seconds; the broker sends the will after half as long again
+_ANSWER = 2.5  # seconds in which a broker must accept; some that lack MQTT 5 never answer
 _LONGEST_PAUSE = 1.0  # between attempts
 
 
@@ -92,8 +94,11 @@ class Link:
         self.client, self._fd = client, client.socket().fileno()
         client.on_socket_close = self._closed
         asyncio.get_running_loop().add_reader(self._fd, self._readable)
+        deadline = time.monotonic() + _ANSWER
         try:
             while not self._lost.done():
+                if not self._accepted and time.monotonic() > deadline:
+                    self.end("the broker does not answer")
                 client.loop_misc()
                 self.flush()
                 await asyncio.wait([self._lost], timeout=1)

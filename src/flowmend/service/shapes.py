@@ -93,6 +93,11 @@ class Series(BaseModel):
     quality: list[Quality]
 
 
+class Horizon(BaseModel):
+    seconds: float
+    or_more: bool = Field(description="Whether the forecast ends before the stand-in does")
+
+
 class Estimate(BaseModel):
     value: float
     std: float
@@ -111,5 +116,5 @@ class Action(BaseModel):
 
 
 class Servicing(Action):
-    tag: str
+    tag: Annotated[str, Field(min_length=1)]
     in_service: bool

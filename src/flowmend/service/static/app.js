@@ -60,14 +60,14 @@ function showState(state, problems, notices = []) {
 function lasts({ tag, quality }) {
   if (quality === "unavailable") return "expired";
   if (!(tag in horizons)) return "…";
-  return horizons[tag] === null ? "no limit in sight" : `about ${span(horizons[tag])}`;
+  return `${horizons[tag].or_more ? "over" : "about"} ${span(horizons[tag].seconds)}`;
 }
 
 function showSensors() {
   const tags = sensors.map(({ tag }) => tag);
   list("rows", tags, (tag) => {
     const cells = ["", "", "number reading", "number", "spread", ""].map((kind) => html("td", { class: kind }));
-    cells[0].append(tag);
+    Object.assign(cells[0], { textContent: tag, title: tag });
     cells[1].append(html("span", { class: "badge" }));
     const onkeydown = ({ key }) => key === "Enter" && choose(tag);
     return rows.set(tag, html("tr", { tabindex: 0, onclick: () => choose(tag), onkeydown }, ...cells)).get(tag);
@@ -82,7 +82,9 @@ function showSensors() {
     if ($("rows").rows[index] !== row) $("rows").rows[index].before(row);
     row.className = `${state}${tag === chosen ? " chosen" : ""}`;
     badge.firstChild.textContent = quality || state === "out" ? LABELS[state] : "";
-    const texts = [figure(reading, std), figure(value, std), quality ? `± ${figure(1.96 * std, std)} ${unit}` : "",
+    const isSwitch = sensor.measures === "status";
+    const written = (x) => (isSwitch && (x === 0 || x === 1) ? ["Off", "On"][x] : figure(x, std));
+    const texts = [written(reading), written(value), quality && !isSwitch ? `± ${figure(1.96 * std, std)} ${unit}` : "",
       quality && quality !== "measured" ? lasts(sensor) : ""];
     cells.forEach((cell, i) => (cell.textContent = texts[i]));
     showOnMap(tag, state, tag === chosen);
@@ -96,9 +98,9 @@ function outlook(sensor) {
   const { tag, quality, standing_in: standing, std, tolerance, unit } = sensor;
   if (!quality) return "No reading has arrived yet.";
   const left = horizons[tag];
-  const future = left === undefined ? "" : left === null ? "as far ahead as can be seen" : `for about ${span(left)}`;
+  const future = left ? `for ${lasts(sensor)}` : "";
   if (quality === "measured") {
-    const loss = left === 0 ? "no stand-in could be trusted" : `a stand-in could be trusted ${future}`;
+    const loss = left?.seconds === 0 ? "no stand-in could be trusted" : `a stand-in could be trusted ${future}`;
     return `Its readings pass unchanged.${future && ` If it were lost now, ${loss}.`}`;
   }
   const doubt = `Its standard deviation is ${figure(std, std)}, of ${figure(tolerance, tolerance)} ${unit} allowed`.replace("  ", " ");
@@ -128,11 +130,11 @@ function eventItem({ number, start, end, tags, kind, verdict, evidence, acknowle
   const acknowledge = () => confirmed(`Acknowledge event ${number}?`, evidence, `events/${number}/acknowledge`, {});
   return html("li", { class: `${verdict}${end === null ? "" : " ended"}` },
     html("div", {},
-      html("b", {}, kind.replaceAll("_", " ")), html("strong", {}, tags.length > 40 ? `${tags.slice(0, 40)}…` : tags),
-      html("span", { class: "badge" }, verdict),
-      html("small", {}, end === null ? `since ${when(start)}` : `${when(start)} to ${brief(end, start)}`),
-      by === null ? html("button", { onclick: acknowledge }, "Acknowledge") : html("small", {}, `✓ ${by}`)),
-    html("p", {}, evidence));
+      html("b", {}, kind.replaceAll("_", " ")), html("strong", { title: tags }, tags),
+      html("span", { class: "badge" }, verdict)),
+    by === null ? html("button", { onclick: acknowledge }, "Acknowledge") : html("small", {}, `✓ ${by}`),
+    html("p", {},
+      html("small", {}, end === null ? `Since ${when(start)}: ` : `${when(start)} to ${brief(end, start)}: `), evidence));
 }
 
 async function refresh() {

@@ -23,6 +23,19 @@ function free([x, y], taken) {
   }
 }
 
+// A tag's name on a side that has room. With none, it shows only when the sensor needs a look.
+function label(tag, [x, y], taken, width) {
+  const size = 7.6 * tag.length;
+  const sides = [[15, 0], [-15 - size, 0], [-4, -19], [-4, 19], [4 - size, -19], [4 - size, 19]]
+    .map(([right, down]) => [x + right, y + down - 6, x + right + size, y + down + 6])
+    .filter(([left, , right]) => left >= 0 && right <= width);
+  const clear = sides.find((a) => taken.every((b) => a[2] < b[0] || a[0] > b[2] || a[3] < b[1] || a[1] > b[3]));
+  const [left, top, right] = clear ?? sides[0] ?? [x + 15, y - 6];
+  if (clear) taken.push(clear);
+  const place = left < x - 5 ? { x: right - x, "text-anchor": "end" } : { x: left - x };
+  return svg("text", { class: clear ? "" : "crowded", y: top - y + 10, ...place }, tag);
+}
+
 // Returns a function that shows a sensor's state.
 export function drawMap(map, sketch, choose, ask) {
   const { width, height } = map.getBoundingClientRect();
@@ -48,19 +61,15 @@ export function drawMap(map, sketch, choose, ask) {
   const marks = sketch.marks.map(({ id, kind, place }) =>
     svg("path", { class: "mark", d: MARKS[kind] ?? VALVE, transform: moved(at(place)) },
       svg("title", {}, `${kind} ${id}`)));
-  const [sensors, taken, leaders] = [new Map(), [], []];
-  for (const [tag, place] of Object.entries(sketch.places)) {
-    const spot = free(at(place), taken);
-    const isLeft = spot[0] > width - 110;
-    taken.push(spot);
-    leaders.push(through([at(place), spot]));
-    sensors.set(tag, svg("g", {
-      class: "sensor measured", transform: moved(spot), tabindex: 0, role: "button", "aria-label": tag,
-      onclick: () => choose(tag), onkeydown: ({ key }) => key === "Enter" && choose(tag),
-    }, svg("path", {}), svg("circle", { r: 13 }),
-    svg("text", { x: isLeft ? -16 : 16, y: 4, "text-anchor": isLeft ? "end" : "start" }, tag)));
-  }
-  map.classList.toggle("crowded", sensors.size > 16);
+  const [sensors, spots] = [new Map(), []];
+  const places = Object.entries(sketch.places);
+  for (const [, place] of places) spots.push(free(at(place), spots));
+  const leaders = places.map(([, place], i) => through([at(place), spots[i]]));
+  const taken = spots.map(([x, y]) => [x - 7, y - 7, x + 7, y + 7]);
+  places.forEach(([tag], i) => sensors.set(tag, svg("g", {
+    class: "sensor measured", transform: moved(spots[i]), tabindex: 0, role: "button", "aria-label": tag,
+    onclick: () => choose(tag), onkeydown: ({ key }) => key === "Enter" && choose(tag),
+  }, svg("path", {}), svg("circle", { r: 13 }), label(tag, spots[i], taken, width))));
   map.replaceChildren(lines, ...marks, svg("path", { class: "leader", d: leaders.join("") }), asked, ...sensors.values());
   return (tag, state, isChosen) => {
     const sensor = sensors.get(tag);
@@ -83,12 +92,12 @@ function rangeOf(samples) {
 function gaps(samples, x, [left, right, top, bottom]) {
   const refused = samples.filter((s) => s.reading !== null && s.quality !== "measured");
   const widest = 1.96 * Math.max(...samples.map((s) => s.std)) || 1;
-  const reach = Math.min(Math.max(1.5 * widest, ...refused.map((s) => Math.abs(s.reading - s.value))), 12 * widest);
+  const reach = 1.15 * Math.max(1.3 * widest, ...refused.map((s) => Math.abs(s.reading - s.value)));
   const y = (gap) => (top + bottom) / 2 - ((bottom - top) / 2) * Math.min(Math.max(gap / reach, -1), 1);
   const edge = (sign) => samples.map((s) => [x(s), y(sign * 1.96 * s.std)]);
-  const label = (gap) => svg("text", { x: left - 8, y: y(0.85 * gap) + 4, "text-anchor": "end" }, `${gap > 0 ? "+" : ""}${figure(gap, reach)}`);
+  const tick = (gap) => svg("text", { x: left - 8, y: y(gap) + 4, "text-anchor": "end" }, `${gap > 0 ? "+" : ""}${figure(gap, reach)}`);
   return [
-    svg("text", { x: left, y: top - 3 }, "Reading less trusted value"), label(reach), label(-reach),
+    svg("text", { x: left, y: top - 2 }, "Reading less trusted value"), tick(0.8 * reach), tick(-0.8 * reach),
     svg("path", { class: "grid", d: `M${left} ${y(0)}H${right}` }),
     svg("path", { class: "band", d: `${through([...edge(1), ...edge(-1).reverse()])}Z` }),
     svg("path", { class: "refused", d: refused.map((s) => `M${xy([x(s), y(s.reading - s.value)])}h0`).join("") }),
