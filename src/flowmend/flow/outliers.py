@@ -33,7 +33,7 @@ def bar(scores: np.ndarray, parts: int, spare: float) -> float:
     shell = (edge / 2) ** (parts / 2) * (2**parts - 1) / math.gamma(parts / 2 + 1)
     level = 2 * math.log(count * shell / max(found - 2, 0.01 + (scores > 4 * edge).sum() / 100))
     freedom = max(0.5 * spare, 1.0)  # Student's tails, for a noise that is itself in doubt
-    return min(freedom * math.expm1(level / freedom), _FARTHEST)
+    return min(freedom * math.expm1(level / freedom), _FARTHEST * max(3 / freedom, 1) ** 2)
 
 
 def suspects(misses: np.ndarray, scores: np.ndarray, bar: float) -> np.ndarray:

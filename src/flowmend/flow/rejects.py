@@ -11,7 +11,7 @@ from flowmend.flow.problem import Problem
 if TYPE_CHECKING:
     import pandas as pd
 
-REASONS = ("sentinel", "spurious vector", "spurious pressure", "bad frame")
+REASONS = ("implausible", "spurious vector", "spurious pressure", "bad frame")
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,8 @@ class Residuals:
             for part in (slice(start, start + _CHUNK) for start in range(0, len(place), _CHUNK)):
                 fitted[part] = np.einsum("nk,nk->n", fields[place[part]], modes[time[part]])
         misses = ledger.values(name, rows) - fitted
+        if name == "p" and np.isfinite(misses).any():  # one wrong tap moves the level for all
+            misses -= np.nanmedian(misses)
         number, count = list(state.misfits).index(name), misfit.moments.samples.sum()
         freedom, squares = float(state.freedom[number]), misses**2
         uneven = weights is not None and weights.max() > 10 * weights.mean()

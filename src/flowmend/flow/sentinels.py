@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from flowmend.flow.neighbours import nearest
+from flowmend.flow.zones import false_zones
 
 Columns = Mapping[str, np.ndarray]
 _GAP = 20  # a size this many times the next below it belongs to no flow
@@ -16,12 +17,14 @@ _ABSURD = 1e30
 
 
 def without_sentinels(columns: Columns, density: float) -> dict[str, np.ndarray]:
-    """The columns with 9999, -1e10 and the like emptied. A vector goes as a whole."""
+    """The columns with 9999, -1e10 and zones of false vectors emptied. A vector goes as a whole."""
     result = dict(columns)
     sizes = _speeds(columns)
     bar = min(_gap(sizes, 0.0, _GAP), _ABSURD)
     if (beyond := sizes > bar).any():
         result |= _emptied(columns, "uvw", beyond)
+    if len(zones := false_zones(result)):
+        result |= _emptied(result, "uvw", zones)
     if "p" in columns:
         read = columns["p"][np.abs(columns["p"]) < _ABSURD]
         dynamic = density * np.fmax.reduce(sizes, where=~beyond, initial=0.0) ** 2

@@ -14,9 +14,12 @@ _WIDEST = 1e6  # the ratio of variances
 
 
 def is_plain(squares: np.ndarray) -> bool:
-    """Whether they could be Gaussian noise of one level, by their kurtosis and their largest."""
+    """Whether they could be Gaussian noise of one level, by their kurtosis and their largest.
+
+    A few cannot show that.
+    """
     count, mean = len(squares), squares.mean()
-    return bool(
+    return count > 30 and bool(
         squares @ squares / count <= (3 + 3 * np.sqrt(24 / count)) * mean**2
         and squares.max() <= 2 * np.log(300 * count) * mean
     )

@@ -11,7 +11,7 @@ _EXACT = 1e-4  # of the speed
 _SURPRISE = 1.5  # held-out error over noise
 _SHARED = 1.5  # readings to an independent one
 _REASONS = {
-    "sentinel": "too large to be readings",
+    "implausible": "with values that no flow here could have",
     "spurious vector": "with a spurious velocity",
     "spurious pressure": "with a spurious pressure",
     "bad frame": "in bad frames",

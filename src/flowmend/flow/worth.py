@@ -178,7 +178,8 @@ class Worth:
         left = np.sort(squares[rows] / varied[rows])
         spare = len(rows) - found[name].freedom
         # Among few, the worst is judged by all the others.
-        others = left[:-1].sum() / max(len(left) - 2, 1) if len(rows) < _FEW else np.inf
+        few = len(rows) < _FEW and sound.all()
+        others = left[:-1].sum() / max(len(left) - 2, 1) if few else np.inf
         level = max(min(spread.level_of(left), others) if spare > 2 else np.inf, 1e-24)
         if len(aside := np.flatnonzero(~sound & self.frames[self.ledger.time])):
             # Or each round of rejections would lower the bar for the next.
@@ -225,7 +226,8 @@ class Worth:
         misses, scores = np.where(read, misses, 0)[rows], scores[rows]
         parts = round(read.sum() / max(len(scores), 1)) or 1
         tried = outliers.suspects(misses, scores, outliers.bar(scores, parts, spare))
-        if len(tried):
+        # Taps that stand far apart have no neighbours to speak for them.
+        if len(tried) and (group == "velocity" or len(scores) > _MANY):
             fitted = np.column_stack([residuals.fitted[rows] for residuals in found.values()])
             tried = outliers.convicted(self.ledger.points(rows), fitted, misses, scores, tried)
         if group == "velocity" and not self._sought_islands:
