@@ -113,6 +113,13 @@ def test_only_the_masks_that_the_case_names_are_solid():
         flowmend.fit(field(), domain={"holes": [{"mask": 4}]})
 
 
+def test_a_fit_says_that_it_took_a_large_mask_for_fluid():
+    x, y = np.mgrid[-1:1:15j, -1:1:15j]
+    gap = np.where(np.hypot(x, y) < 0.3, np.nan, 1)
+    flow = flowmend.fit({"x": x, "y": y, "u": gap * y, "v": gap * 0}, viscosity=1, effort="quick")
+    assert "holes.body = { mask = 1 }" in flow.summary["verdict"][-1]
+
+
 def test_a_mask_may_enclose_the_fluid():
     x, y = np.mgrid[-1:1:41j, -1:1:41j]
     masks = read_readings({"x": x, "y": y, "u": np.where(np.hypot(x, y) < 0.8, 1, np.nan)}).masks()

@@ -1,6 +1,7 @@
 """Derived results and exports, against exact flows."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import meshio
 import numpy as np
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 import flowmend
 from flowmend import InputError
 from flowmend.case import load_case
+from flowmend.flow.detail import Detail
 from flowmend.flow.surfaces import Surfaces
 
 ENDS = {"left": "unknown", "right": "unknown"}
@@ -123,6 +125,15 @@ def test_the_force_on_a_cylinder_in_a_swinging_stream(swinging):
     assert flowmend.derive(swinging, time="0.5, 1").t.tolist() == [0.5, 1] * 2
     with pytest.raises(InputError, match="was read from t = 0 to 2"):
         swinging.force("rod", 5)
+
+
+def test_eddies_beyond_the_network_count_in_the_vorticity(swinging):
+    x, y = np.mgrid[-1:1:9j, -1:1:5j]
+    rotation = np.array([[-y] * 2, [2 * x] * 2])
+    detail = Detail(np.array([[-1, 1]] * 2), np.array([0, 9]), rotation, 0 * rotation)
+    stirred = replace(swinging, network=replace(swinging.network, detail=detail))
+    before, after = (flow.vorticity([1, 0.3], 1).value for flow in (swinging, stirred))
+    assert after - before == pytest.approx(3 * swinging.scales.speed / swinging.scales.length)
 
 
 def test_an_unsteady_flow_is_exported_at_each_time(swinging, tmp_path):

@@ -22,6 +22,11 @@ TEXTS = {
         "1, 4, 1, -2, 1\n2, 4, 3, 4, 5\n3, 4, 7, 7, -1\n4, 4, 9.99e+009, 9.99e+009, 1\n",
         2,
     ),
+    "insight from a spreadsheet": (
+        '"TITLE=""a"" VARIABLES=""X mm""";" ""Y mm""";" ""U m/s""";" ""V m/s""";" ""CHC""";'
+        ' ZONE I=3; J=1\n1;4;1;-2;1\n2;4;3;4;5\n"3";"4";"7";"7";"-1"\n',
+        1,
+    ),
     "davis": (
         '#DaVis 8.1.6 2D-vector 32 3 1 "position" "mm" "position" "mm" "velocity" "m/s"\n'
         "1,000\t4\t1\t-2\n2,000\t4\t3\t4\n3\t4\t0\t-0\n",

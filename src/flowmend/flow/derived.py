@@ -6,6 +6,7 @@ import numpy as np
 
 from flowmend.case import Boundary
 from flowmend.flow import equations
+from flowmend.flow.detail import Detail
 from flowmend.flow.functionals import Expression, at_places, summed
 from flowmend.flow.naming import Names
 from flowmend.flow.surfaces import Surface
@@ -49,7 +50,13 @@ class Derived:
         inside = flow.domain.contains(points)
         found = np.full((2, 1 if t is None else len(times), len(points), len(pairs)), np.nan)
         if inside.any():
-            values = at_places(flow, names.scaled(points[inside]), times, curl, t is None, std)
+            scaled = names.scaled(points[inside])
+            values = at_places(flow, scaled, times, curl, t is None, std)
+            if detail := getattr(flow.network, "detail", None):
+                spin, variance = np.stack([_spin(detail, scaled, time) for time in times], axis=1)
+                if t is None:
+                    spin, variance = spin.mean(axis=0), variance.mean(axis=0) / len(detail.times)
+                values[:, -1] = values[0, -1] + spin, np.sqrt(values[1, -1] ** 2 + variance)
             found[:, :, inside] = (
                 np.moveaxis(values, 1, -1) * flow.scales.speed / flow.scales.length
             )
@@ -148,6 +155,17 @@ class Derived:
 def _estimate(found: np.ndarray, t: Any) -> Estimate:
     parts = found if isinstance(t, list | tuple) or np.ndim(t) else found[:, 0]
     return Estimate(*(part if part.ndim else float(part) for part in parts))
+
+
+def _spin(detail: Detail, places: np.ndarray, time: float) -> np.ndarray:
+    """The vorticity of the eddies that are kept on a grid, and its variance, by differences."""
+    steps = np.ptp(detail.bounds, axis=1) / (np.array(detail.values.shape[2:]) - 1)
+    result, times = np.zeros((2, len(places))), np.full(len(places), time)
+    for axis, name, sign in ((0, "v", 1), (0, "v", -1), (1, "u", -1), (1, "u", 1)):
+        beside = places + np.eye(2)[axis] * steps * sign * (1, -1)[axis]
+        result[0] += sign * detail.at(beside, times)[name] / (2 * steps[axis])
+        result[1] += detail.variances(beside, times)[name] / (2 * steps[axis]) ** 2
+    return result
 
 
 def _friction(

@@ -38,7 +38,8 @@ def fit_flow(
 
             return fit_recipe(problem, recipe, device, progress)
         with np.errstate(over="raise", invalid="raise"), device.working_on(0):
-            return with_loads(_fit(problem, device, progress, [] if states is None else states))
+            flow = _fit(problem, device, progress, [] if states is None else states)
+            return with_loads(flow, problem.readings)
     except (ArithmeticError, np.linalg.LinAlgError) as error:
         raise RunError(
             f"{problem.readings.name}: the fit diverged ({error}), and nothing was saved. Check "

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # From the fields, the viscosity, and the slice of all the places at which the fields are given.
 Expression = Callable[[equations.Fields, Any, slice], list[Any]]
-_BATCH = 1024  # places at a time
+_BATCH = 256  # places at a time
 
 
 def at_places(
@@ -46,9 +46,9 @@ def at_places(
                 responses[head] = responses.get(head, 0) + term.features[key] * slope.mean(axis=0)
             for head, response in responses.items():
                 root = network.roots[head]
-                spread = response.T.astype(np.float32) @ root.T.reshape(
-                    -1, len(response), len(root)
-                )
+                # Processors crawl on what would be subnormal in single precision.
+                single = np.where(np.abs(response) > 1e-15, response, 0).astype(np.float32)
+                spread = single.T @ root.T.reshape(-1, len(response), len(root))
                 if len(spread) == 1:
                     variance += np.outer(modes**2 @ network.shares[head], (spread[0] ** 2).sum(1))
                 else:

@@ -1,4 +1,4 @@
-"""The forces and flow rates that a fit reports without being asked."""
+"""What a fit reports of its geometry without being asked: forces, flow rates and gaps."""
 
 from dataclasses import replace
 from typing import Any
@@ -7,9 +7,12 @@ import numpy as np
 
 from flowmend.flow.model import Flow
 from flowmend.flow.naming import Names, unit_of
+from flowmend.readings import Readings
+
+_GAP = 0.02  # of the grid, from which a masked region is worth a word
 
 
-def with_loads(flow: Flow) -> Flow:
+def with_loads(flow: Flow, readings: Readings) -> Flow:
     """The flow with `forces` and `flow_rates` in its summary, and a line on each in its verdict."""
     names = Names(flow)
     forces = {name: flow.force(name) for name in names.bodies}
@@ -23,9 +26,22 @@ def with_loads(flow: Flow) -> Flow:
     added = {
         "forces": {name: _plain(*force) for name, force in forces.items()},
         "flow_rates": {name: _plain(*rate) for name, rate in rates.items()},
-        "verdict": flow.summary["verdict"] + lines,
+        "verdict": flow.summary["verdict"] + _on_gaps(flow, readings) + lines,
     }
     return replace(flow, summary=flow.summary | added)
+
+
+def _on_gaps(flow: Flow, readings: Readings) -> list[str]:
+    gaps = []
+    for number, mask in enumerate(readings.masks() if readings.voids.size else [], 1):
+        nodes = [axis[index] for axis, index in zip(mask.axes, mask.nodes.nonzero(), strict=True)]
+        if flow.domain.contains(np.transpose(nodes)).sum() > _GAP * mask.nodes.size:
+            gaps.append(number)
+    return [
+        f"A masked region was filled in as fluid. If it is solid, the pressure is wrong: declare "
+        f"it under [domain], as holes.body = {{ mask = {number} }}."
+        for number in gaps[:2]
+    ]
 
 
 def _spelled(value: float, std: float, unit: str) -> str:

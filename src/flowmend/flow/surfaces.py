@@ -95,9 +95,7 @@ class Surfaces:
             volumes = [part for part in shapely.get_parts(near) if skin.intersects(part)]
             volumes = [shapely.geometry.polygon.orient(part) for part in volumes if part.area]
             rings = [ring for volume in volumes for ring in shapely.get_rings(volume)]
-            spacing = max(
-                min(room / 8, side.length / self._points), side.length / 20 / self._points
-            )
+            spacing = max(min(room / 6, side.length / 30), side.length / 20 / self._points)
             surfaces = []
             for ring in map(shapely.get_coordinates, rings):
                 corners, middles = (

@@ -20,10 +20,12 @@ from flowmend.readings.sheet import Sheet
 _RECORD = r"title|filetype|variables|zone|text|geometry|customlabels|\w*auxdata"
 # A run of lines of numbers ends where a record begins, and a header where numbers do.
 _NEXT_RECORD = re.compile(rf"\n[ \t]*(?:{_RECORD})\b", re.I)
-_NEXT_NUMBER = re.compile(r"\n[ \t]*(?:[-+]?(?:\.?\d|nan\b|inf\b))", re.I)
+_NEXT_NUMBER = re.compile(r"\n[ \t]*(?:[-+−]?(?:\.?\d|nan\b|inf\b))", re.I)
 _VARIABLES = re.compile(rf'\bvariables\s*=((?:"[^"]*"|(?!\b(?:{_RECORD})\b)[^"])*)', re.I)
 _LABEL = re.compile(r""""([^"]*)"|'([^']*)'|([^\s,;\[(]+(?: ?[\[(][^\])]*[\])])?)""")
 _UNREAD = re.compile(r"cellcentered|varsharelist|passivevarlist|\bd\s*=\s*\(", re.I)
+# A spreadsheet puts cells in quotes, and doubles the quotes that they hold.
+_RESAVED = re.compile(r'^"(title|variables)\s*=\s*""', re.I | re.M)
 _COMMAS = str.maketrans(",;", "  ")
 
 
@@ -32,6 +34,8 @@ def read(path: Path, file: TextIO, head: list[str]) -> list[Sheet]:
     text = file.read().removesuffix("\x1a")
     if "#" in text:
         text = re.sub(r"(?m)^[ \t]*#.*", "", text)
+    if _RESAVED.search("".join(head)):
+        text = re.sub(r'"("?)', r"\1", text)
     sheets: list[Sheet] = []
     labels: list[str] = []
     for header, start, stop in _zones(text):
