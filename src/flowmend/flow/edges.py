@@ -110,9 +110,9 @@ class Edges:
         width, height = np.ptp(self.rings[0], axis=0)
         return float((width / height) ** 0.6)
 
-    def first_lattice(self, aspect: Any) -> Any:
+    def first_lattice(self, aspect: Any, across: int = 8) -> Any:
         """Finer where the flow must be sharp: at jumps, at walls that jut out, and round holes."""
-        lattice = Lattice.over(self.region, aspect, self._turned)
+        lattice = Lattice.over(self.region, aspect, across, self._turned)
         sharp = [corner.place for corner in self._corners if corner.jumps]
         for ring in self.rings:  # long cells make a gentle bend a sharp one
             jutting = ring[:-1][_turns(ring / lattice.coarsest)[1] < -_SHARP]

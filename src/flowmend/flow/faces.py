@@ -17,7 +17,7 @@ _FIRST_UNITS = 100
 
 
 class Faces(Edges):
-    def first_lattice(self, aspect: Any) -> Spectrum:
+    def first_lattice(self, aspect: Any, across: int = 8) -> Spectrum:
         """`aspect` is each axis's share of the degrees."""
         return Spectrum(self.region, self.halves, aspect, _FIRST_UNITS)
 

@@ -22,11 +22,11 @@ class Lattice:
     mirrored: bool = False  # in y = 0, so that no cell lies below it
 
     @classmethod
-    def over(cls, region: shapely.Polygon, aspect: float, mirrored: bool = False) -> "Lattice":
-        """About 64 cells in a region of unit area, each `aspect` times as long in x as in y."""
+    def over(cls, region: shapely.Polygon, aspect: float, across: int = 8, mirrored: bool = False) -> "Lattice":
+        """About `across`² cells in a unit of area, each `aspect` times as long in x as in y."""
         shapely.prepare(region)
         extent = np.ptp(np.reshape(region.bounds, (2, 2)), axis=0)
-        counts = np.maximum(np.round(8 * extent / aspect ** np.array([0.5, -0.5])), 4)
+        counts = np.maximum(np.round(across * extent / aspect ** np.array([0.5, -0.5])), 4)
         none = np.zeros((0, 3), dtype=np.int64)
         lattice = cls(region, extent / counts * 2**BASE_LEVEL, none, mirrored)
         for level in range(BASE_LEVEL + 1):

@@ -69,7 +69,7 @@ class State:
         self.freedom = np.zeros(len(setting.moments))  # the parameters that each pays for
         self.trust = Trust(leaky)
         self.physics: Physics | None = None
-        lattice = setting.edges.first_lattice(aspect)
+        lattice = setting.edges.first_lattice(aspect, setting.across)
         layer = layer_on(lattice, setting.edges, leaky)
         self.prior = Prior.first(lattice, layer, setting.edges.unknown, setting.amplitudes)
         self.weights = np.zeros(self.prior.variances.shape)

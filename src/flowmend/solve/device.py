@@ -18,6 +18,9 @@ class Device:
 
     def __init__(self, xp: Any = np) -> None:
         self.xp = xp
+        # Freeing one large block teaches glibc to keep freed memory. Else it hands each matrix
+        # back to the system, and faulting the next one in takes a tenth of a quick fit.
+        np.empty(4_000_000)
         self._blas = ThreadpoolController().select(user_api="blas")
         self._threads = max((library["num_threads"] for library in self._blas.info()), default=1)
 

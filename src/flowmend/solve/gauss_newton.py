@@ -104,7 +104,7 @@ class Step:
             for number, prior in enumerate(self._priors)
         )
         gradient = penalty.times(penalty.offset) + sum(s.gradient * w for s, w in self._squares)
-        if len(blocks) == 1 and constraints and constraints.blocks[0][-1, penalty.grouped :].any():
+        if len(blocks) == 1 and constraints and constraints.gradient[penalty.grouped :].any():
             self._settle(next(matrices), gradient)
             return
         self.covariances = [device.inverse(matrix) for matrix in matrices]
