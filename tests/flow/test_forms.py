@@ -28,9 +28,12 @@ def errors(flow, fields, bounds):
     truth = table(fields, bounds, 1000)
     at, velocity = flow.predict(truth[[*bounds]]), [name for name in "uvw" if name in truth]
     miss = (at[velocity] - truth[velocity]).to_numpy()
+    pressure = at.p - truth.p
+    if "t" in bounds:  # each instant has a level of its own
+        pressure -= np.polynomial.Polynomial.fit(truth.t, pressure, 3)(truth.t)
     return (
         np.linalg.norm(miss) / np.linalg.norm(truth[velocity]),
-        (at.p - truth.p).std() / truth.p.std(),
+        pressure.std() / truth.p.std(),
         np.mean(np.abs(miss) < 1.96 * at[[f"{name}_std" for name in velocity]].to_numpy()),
     )
 

@@ -22,7 +22,9 @@ class Lattice:
     mirrored: bool = False  # in y = 0, so that no cell lies below it
 
     @classmethod
-    def over(cls, region: shapely.Polygon, aspect: float, across: int = 8, mirrored: bool = False) -> "Lattice":
+    def over(
+        cls, region: shapely.Polygon, aspect: float, across: int = 8, mirrored: bool = False
+    ) -> "Lattice":
         """About `across`² cells in a unit of area, each `aspect` times as long in x as in y."""
         shapely.prepare(region)
         extent = np.ptp(np.reshape(region.bounds, (2, 2)), axis=0)

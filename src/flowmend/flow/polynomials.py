@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from flowmend.flow.form import Form
 from flowmend.flow.layer import Derivative, Layer
@@ -59,6 +58,7 @@ class Polynomials(Layer):
 
     def _table(self, axis: int, places: np.ndarray, order: int) -> np.ndarray:
         """A derivative of each polynomial of one axis, as (degrees, places)."""
+        legendre = np.polynomial.legendre
         half, count = self.halves[axis], self.degrees[:, axis].max() + 1
         series = legendre.legder(np.diag(np.sqrt(2 * np.arange(count) + 1)), order, 1 / half)
         return series.T @ legendre.legvander(places[:, axis] / half, len(series) - 1).T

@@ -41,6 +41,7 @@ class Setting:
     used: np.ndarray  # the places that are not held out
     device: Device
     review: Callable[["State"], bool]  # which may `reweigh` a state, and says if that matters
+    across: int = 8  # cells, in the first lattice
 
     @cached_property
     def moments(self) -> dict[str, Moments]:

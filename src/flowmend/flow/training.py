@@ -28,10 +28,11 @@ class Effort:
     rounds: int  # the most of growth for the equations' sake
     steps: int  # the most Gauss–Newton steps before that growth; half as many after each round
     tolerance: float  # the error, as a share of the speed, that is not worth removing
+    across: int = 8  # cells, in the first lattice
 
 
 EFFORTS = {
-    "quick": Effort(units=450, modes=16, rounds=0, steps=6, tolerance=1e-2),
+    "quick": Effort(units=450, modes=16, rounds=0, steps=6, tolerance=1e-2, across=7),
     "normal": Effort(units=1000, modes=24, rounds=7, steps=10, tolerance=7e-4),
     "thorough": Effort(units=2200, modes=40, rounds=8, steps=20, tolerance=1e-4),
 }
@@ -60,7 +61,7 @@ def train(
     used = _all_but_some(observations, random)
 
     def setting_of(observations: Observations, modes: Modes) -> Setting:
-        shared = viscosity, used, device, worth.review
+        shared = viscosity, used, device, worth.review, effort.across
         return Setting(observations, edges, modes.timeline, modes.amplitudes, *shared)
 
     modes = Modes(Timeline.steady(), np.ones(1))
