@@ -88,7 +88,7 @@ class Casebook:
             index
             for index, case in enumerate(self.cases)
             if case.event.raised >= start - slack
-            and not (case.change or case.key)
+            and not (case.change or case.key or sensor in case.sensors)
             and _is_dropout(case) == dropout
         )
         index = next(near, len(self.cases))

@@ -27,7 +27,7 @@ def predict(belief: Belief, motion: Motion, watched: bool = True) -> Belief:
 
 
 def widened(belief: Belief, upset: Upset) -> Belief:
-    return Belief(belief.mean, belief.covariance + upset.jumps @ upset.jumps.T)
+    return Belief(belief.mean, belief.covariance + upset.jumps @ upset.jumps.T, belief.memo)
 
 
 def correct(

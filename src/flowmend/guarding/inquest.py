@@ -12,15 +12,17 @@ import numpy as np
 
 from flowmend.guarding.accounts import Account, Outcome, Sample
 from flowmend.guarding.detection import Detector
-from flowmend.guarding.estimator import Correction, correct
-from flowmend.guarding.plant import Belief
+from flowmend.guarding.estimator import Correction, correct, widened
+from flowmend.guarding.plant import Belief, Upset
 from flowmend.guarding.stories import Assumed, Hearing, Story, likeliest
 from flowmend.guarding.switching import Scene, SwitchedPlant
 from flowmend.guarding.tracing import LIVES, Faults, Trace
 
 _LEAD, _PLAIN = 3.0, 12.0  # a faint fault waits for this lead over others, or this over the limit
 _LASTING = 0.35  # of a sensor's noise, the error of the model that may not average out
-_ACQUITTAL, _BRIEF = 6.0, 1.5  # the evidence on which a sensor is taken back; after one error
+_NEAR, _PATIENT = 2.5, 0.2  # an error within so many deviations always gives this much evidence
+_FICKLE = 1.0  # the cost of a lie that changes its size
+_ACQUITTAL, _BRIEF = 5.0, 1.5  # the evidence on which a sensor is taken back; after one error
 _MOST_TRIED = 3
 
 
@@ -40,6 +42,12 @@ class Inquest:
         """For each fault, the size that errors of the model may feign for good."""
         noise = np.sqrt(self.detector.habits.noise)[self.faults.sensors]
         return np.where(self.faults.sensors < 0, 0.02, _LASTING * noise)
+
+    @cached_property
+    def _harmless(self) -> np.ndarray:
+        """An error of a stock that is too small to keep its sensor out for."""
+        stocks = self.plant.stocks
+        return 0.25 * (self.plant.scales @ (stocks != 0)) / np.maximum(stocks.sum(axis=0), 1e-12)
 
     def opening(self, belief: Belief) -> Account:
         return replace(
@@ -68,7 +76,8 @@ class Inquest:
         """The account after a sample, in the form that `Contest.step` gives."""
         account, faults = accounts[0], self.faults
         hearing = self.hearing(sample, span, (account.accused > 0) | sample.copied)
-        stories = likeliest(hearing, self.plant.course(account.belief, hearing.scene))
+        first = self.plant.course(account.belief, hearing.scene)
+        stories = likeliest(hearing, first)
         story = stories[0]
         before = account.trace if account.trace and span >= 0 else faults.blank()
         trace = faults.moved(before, story.course.slopes)
@@ -76,19 +85,27 @@ class Inquest:
         scores = faults.scores(heard, self.floors)
         for _ in range(2):
             suspected = self._suspected(story, trace, heard, scores)
-            tried = [hearing.tried(story.course, story, fault) for fault in suspected]
-            # A course that was bent to suit a fault may not be needed with it.
-            tried += [
-                hearing.tried(s.course, story, f) for s in stories[1:2] for f in suspected[:1]
-            ]
+            tried = [hearing.tried(story.course, (*story.assumed, *each)) for each in suspected]
+            if suspected and story.course is not first:  # it may have been bent to suit the fault
+                tried.append(hearing.tried(first, (*story.assumed, *suspected[0])))
             if not tried or (best := min(tried, key=lambda s: s.cost)).cost >= story.cost:
                 break
             story, stories, trace = best, [best], faults.blank()
             heard = faults.heard(trace, story.forecast, story.outlook, story.result)
             scores = faults.scores(heard, self.floors)
 
+        if retrial := self._retried(account.belief, sample, story):
+            story, stories, trace = retrial, [retrial], faults.blank()
+            heard = faults.heard(trace, story.forecast, story.outlook, story.result)
+            scores = faults.scores(heard, self.floors)
+            account = replace(account, accused=account.accused * ~story.result.used)
+
         result = _hedged(stories)
+        was_accused = account.accused > 0
         account = self._judged(account, sample, result, story.refused)
+        if (freed := was_accused & (account.accused == 0)).any():  # their stocks may be astray
+            jumps = self.plant.stocks[:, freed] * result.errors[freed]
+            result = result._replace(belief=widened(result.belief, Upset("freed", jumps)))
         wrong, upsets = account.accused > 0, [f.upset for f in story.assumed if f.upset >= 0]
         belief, conditions = self.plant.settled(
             story.course, result.belief, story.about, upsets, wrong
@@ -97,44 +114,73 @@ class Inquest:
         account = replace(account, belief=belief, trace=trace, conditions=conditions)
         return [Outcome(account, result)], np.zeros(1)
 
+    def _retried(self, belief: Belief, sample: Sample, story: Story) -> Story | None:
+        """A story that forgets all earlier verdicts, if it needs far fewer liars.
+
+        One wrong verdict leads the estimate astray, and then others follow that keep it there.
+        """
+        scene, result = story.hearing.scene, story.result
+        blamed = (np.abs(result.errors) > 4 * result.spreads) & ~result.used & ~sample.copied
+        if blamed.sum() < 2 or not scene.doubted.any():
+            return None
+        hearing = self.hearing(sample, scene.span, sample.copied)
+        belief = self.plant.pardoned(belief, sample.time, blamed)
+        retrial = likeliest(hearing, self.plant.course(belief, hearing.scene), 2)[0]
+        # A stock that is now believed only for want of a witness is as doubtful as before.
+        unproved = self.plant.stocks.any(axis=0) & (
+            np.abs(result.errors) < 4 * retrial.result.spreads
+        )
+        return (
+            retrial if (retrial.refused | (blamed & unproved)).sum() <= blamed.sum() - 2 else None
+        )
+
     def _suspected(
         self, story: Story, trace: Trace, heard: Trace, scores: np.ndarray
-    ) -> list[Assumed]:
+    ) -> list[tuple[Assumed, ...]]:
         """The few faults whose evidence has passed the limit, if it is time to choose."""
         faults, hearing, sudden = self.faults, story.hearing, (story.refused & story.allowed).any()
         if sudden:  # the readings that were left out have their say
             gates, noise = np.full(len(hearing.gates), np.inf), self.plant.noise
-            result = correct(
-                story.forecast, story.outlook, hearing.readings, noise, story.allowed, gates
-            )
+            allowed = story.allowed & ~self.plant.binary
+            result = correct(story.forecast, story.outlook, hearing.readings, noise, allowed, gates)
             heard = faults.heard(trace, story.forecast, story.outlook, result)
             scores = faults.scores(heard, self.floors)
         spreads = self.spreads.copy()
         spreads[1:] = np.where(heard.ages[1:] > LIVES[2], self.spreads[3], self.spreads[2])
         prices = np.where(trace.ages > 0, self.detector.limit, self.price) + faults.surcharges
-        gains = (scores / spreads) ** 2 / 2 - prices
-        gains[(trace.ages == 0) & (faults.upsets < 0)] = -np.inf  # the gates see to those
+        gains = (scores / np.where(trace.ages > 0, spreads, spreads[0])) ** 2 / 2 - prices
         if gains.max() <= 0:
             return []
         # Which fault it is goes by the plain likelihood, which is the same for all.
-        fits = np.where(
-            gains > -self.price, heard.pulls**2 / (2 * heard.weights + 1e-12) - prices, -np.inf
-        )
-        onsets, found = fits.argmax(axis=0), dict[tuple, int]()
-        fits, names = fits.max(axis=0), []
+        fits = heard.pulls**2 / (2 * heard.weights + 1e-12) - prices
+        fits[gains < -self.price] = -np.inf
+        onsets, fits, found = fits.argmax(axis=0), fits.max(axis=0), dict[tuple, int]()
         for fault in np.argsort(-fits)[: np.isfinite(fits).sum()].tolist():
-            name = faults.sensors[fault], faults.upsets[fault]
-            if name not in found and len(found) < _MOST_TRIED:
-                found[name] = fault
-                names.append(
-                    name[0] if name[0] >= 0 else self.plant.upsets[name[1]].name.split()[0]
-                )
-        first, *others = found.values()
-        rivals = [fits[f] for f, name in zip(others, names[1:], strict=True) if name != names[0]]
-        clear = fits[first] - max(rivals, default=-np.inf) > _LEAD and gains[:, first].max() > 0
-        if not (sudden or clear or gains.max() > _PLAIN):
+            found.setdefault((faults.sensors[fault], faults.upsets[fault]), fault)
+        first, *others = list(found.values())[:_MOST_TRIED]
+        close = [fault for fault in others if fits[first] - fits[fault] < _LEAD]
+        twins = [fault for fault in close if faults.sensors[fault] >= 0]
+        is_clear = (
+            not (close if faults.sensors[first] >= 0 else twins) and gains[:, first].max() > 0
+        )
+        if not (sudden or is_clear or gains.max() > _PLAIN):
             return []
-        return [self._assumed(story, trace, heard, onsets[f], f, prices) for f in found.values()]
+        choices = [
+            (self._assumed(story, trace, heard, onsets[f], f, prices),) for f in (first, *others)
+        ]
+        if faults.sensors[first] >= 0 and twins:
+            # Where it is one sensor or another, neither is believed until later readings tell.
+            none = np.zeros((len(faults.jumps), 1))
+            also = [Assumed(faults.sensors[twin], -1, none[:, 0], none, -_LEAD) for twin in twins]
+            return [(*choices[0], *also)]
+        return [
+            choice
+            for choice, fault in zip(choices, (first, *others), strict=True)
+            if (
+                choice[0].upset >= 0 or trace.ages[onsets[fault], fault]
+            )  # the gates saw to the rest
+            and fits[fault] > min(0.7 * fits[first], fits[first] - self.price)
+        ]
 
     def _assumed(
         self, story: Story, trace: Trace, heard: Trace, onset: int, fault: int, prices: np.ndarray
@@ -149,6 +195,7 @@ class Inquest:
             early = story.course.slopes @ jumps[:, 0] - jumps[:, 0]  # if it began within the step
             doubts = np.column_stack([doubts, size * early, size * jumps[:, 1:]])
         cost = prices[at] - earlier * trace.pulls[at] / 2
+        cost += self.plant.odds(upset, size, story.course) if upset >= 0 else 0
         return Assumed(int(self.faults.sensors[fault]), upset, errors * earlier, doubts, cost)
 
     def _judged(
@@ -164,23 +211,44 @@ class Inquest:
         if not (caught.any() or accused.any()):
             return account
         present, errors, usual = np.isfinite(sample.readings), result.errors, result.spreads**2
-        wide = account.lie + usual
-        same = ((errors - account.offset) ** 2 - errors**2) / (2 * usual)
-        other = (np.log(wide / usual) + errors**2 * (1 / wide - 1 / usual) + 1) / 2
-        gains = np.where(sample.copied, -np.inf, np.minimum(same, other) + 0.1) * present
+        wide, is_near = account.lie + usual, errors**2 < _NEAR**2 * usual
+        same = _surprise((errors - account.offset) ** 2 / usual)
+        other = np.log(wide / usual) / 2 + _surprise(errors**2 / wide) + _FICKLE
+        gains = np.minimum(same, other) - _surprise(errors**2 / usual)
+        gains = np.where(is_near, np.maximum(gains, _PATIENT), gains)
+        gains = np.where(
+            np.maximum(abs(errors), account.usual / 3) < self._harmless,
+            np.maximum(gains, _ACQUITTAL / 4),
+            gains,
+        )
+        gains += _ACQUITTAL * (is_near & (account.spiked > 0))  # it was stuck, and moves again
+        gains = np.where(sample.copied, -np.inf, gains * present)
         objects = accused & (gains < 0)
         needed = np.where(account.accused == 1, _BRIEF, _ACQUITTAL)
         evidence = np.maximum(account.patience + gains, 0) * accused
         share = np.where(caught, 1, 0.3 * objects)
+        # One that is accused on faint evidence is held to have lied by enough to matter.
+        errors = np.where(
+            caught, np.copysign(np.maximum(abs(errors), 3 * result.spreads), errors), errors
+        )
         return replace(
             account,
             accused=(account.accused + present * accused + caught)
             * ~(present & (evidence >= needed)),
             agreed=(account.agreed + present) * (accused & ~objects),
             patience=evidence,
+            usual=np.maximum(
+                account.usual * accused, abs(errors) * (caught | objects)
+            ),  # the worst
+            spiked=np.where(present, sample.copied, account.spiked),
             lie=account.lie + share * (errors**2 - account.lie),
             offset=account.offset + share * (errors - account.offset),
         )
+
+
+def _surprise(squares: np.ndarray) -> np.ndarray:
+    """Minus the log-likelihood of errors that have long tails, as Student's with four freedoms."""
+    return 2.5 * np.log1p(squares / 4)
 
 
 def _hedged(stories: list[Story]) -> Correction:

@@ -9,9 +9,9 @@ from flowmend.guarding.estimator import Correction, correct
 from flowmend.guarding.plant import Belief, Outlook
 from flowmend.guarding.switching import Course, Scene, SwitchedPlant
 
-_STRAIGHT = 10.0  # deviations of noise, over which a linearisation is good
-_PASSES = 5
-_TOGETHER = 0.6  # of the price of a liar, for one that joins others
+_STRAIGHT = 40.0  # deviations of noise over which a linearisation is good, if nothing is amiss
+_ROUGH, _PASSES = 8.0, 4
+_TOGETHER, _KIN = 0.8, 0.35  # of a liar's price, for one that joins others, or those of its station
 _PLEA = 3.0  # the most that a sensor which is not trusted can say for a story
 
 
@@ -25,35 +25,29 @@ class Hearing:
     gates: np.ndarray
 
     def tried(
-        self, course: Course, like: "Story | None" = None, fault: "Assumed | None" = None
+        self, course: Course, assumed: tuple["Assumed", ...] = (), rival: "Story | None" = None
     ) -> "Story":
-        """A course with the faults that `like` assumes, and perhaps one more."""
-        assumed = (*(like.assumed if like else ()), *([fault] if fault else ()))
+        """A course with some faults. It is not refined if it stands no chance against a `rival`."""
         belief, allowed = course.belief, ~self.scene.doubted
         for each in assumed:
             covariance = belief.covariance + each.doubts @ each.doubts.T
             belief = replace(belief, mean=belief.mean + each.shift, covariance=covariance)
             allowed[each.sensor] &= each.sensor < 0
-        plant, about = self.plant, belief.mean
-        outlook = plant.observe(course, belief, about)
-        for turn in range(_PASSES):
-            # At first the linearisation may itself be far out.
-            gates = self.gates * (1 + 2 * (not turn))
-            result = correct(belief, outlook, self.readings, plant.noise, allowed, gates)
-            moves = outlook.slopes @ (result.belief.mean - about)
-            own = plant.noise + outlook.variance + np.diagonal(outlook.common)
-            if (moves**2 < _STRAIGHT**2 * own).all() or turn == _PASSES - 1:
-                break
+        plant, readings = self.plant, self.readings
+        # The first linearisation is one that the plant has at hand, and it may be far out.
+        outlook = plant.observe(course, belief, None)
+        result = correct(belief, outlook, readings, plant.noise, allowed, _ROUGH * self.gates)
+        for _ in range(_PASSES):
             about = result.belief.mean
             outlook = plant.observe(course, belief, about)
-        scores = np.abs(result.errors) / result.spreads
-        if not turn and (allowed & (scores > self.gates)).any():
-            result = correct(belief, outlook, self.readings, plant.noise, allowed, self.gates)
+            result = correct(belief, outlook, readings, plant.noise, allowed, self.gates)
+            moves = outlook.slopes @ (result.belief.mean - about)
+            own = plant.noise + outlook.variance + np.diagonal(outlook.common)
+            left_out = np.count_nonzero(allowed & ~result.used)
+            near = _STRAIGHT / (1 + 7 * (result.used != allowed & np.isfinite(readings)).any())
+            if (moves**2 < near**2 * own).all() or (rival and left_out > rival.left_out + 2):
+                break
         return Story(self, course, assumed, belief, about, outlook, allowed, result)
-
-    def better(self, best: "Story", troubled: np.ndarray | None) -> list["Story"]:
-        """The plant's variants of a story's course, tried."""
-        return [self.tried(course, best) for course in self.plant.variants(best.course, troubled)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +77,10 @@ class Story:
         """The trusted readings that it leaves out."""
         return np.isfinite(self.hearing.scene.readings) & ~self.result.used
 
+    @property
+    def left_out(self) -> int:
+        return int(np.count_nonzero(self.allowed & ~self.result.used))
+
     @cached_property
     def cost(self) -> float:
         """Minus the log of its odds, and of the likelihood of the readings."""
@@ -92,26 +90,30 @@ class Story:
         fit -= np.linalg.slogdet(result.precision[used][:, used])[1]
         # A lie may be of any size, so its cost grows only as the logarithm.
         sizes = result.spreads * np.maximum(scores / self.hearing.gates, 1)
-        liars = np.count_nonzero(self.refused & self.allowed)
-        alone = liars > 0 and not scene.doubted.any()
+        liars, known = 0.0, scene.doubted | ~self.allowed
+        for sensor in np.flatnonzero(self.refused & self.allowed):
+            is_kin = (self.hearing.plant.kin[sensor] & known).any()
+            liars += _KIN if is_kin else _TOGETHER if known.any() else 1
+            known[sensor] = True
         return float(
             self.course.cost
             + sum(fault.cost for fault in self.assumed)
             + fit / 2
             + (np.log(sizes[self.refused]) + 0.5).sum()
-            + scene.price * (_TOGETHER * liars + (1 - _TOGETHER) * alone)
+            + scene.price * liars
             + np.minimum(scores[scene.doubted] ** 2 / 2, _PLEA).sum()
         )
 
 
-def likeliest(hearing: Hearing, course: Course) -> list[Story]:
+def likeliest(hearing: Hearing, course: Course, rounds: int = 3) -> list[Story]:
     """The courses that were worth a look, the cheapest first."""
     stories, best = [hearing.tried(course)], None
-    for _ in range(4):
+    for _ in range(rounds):
         if stories[0] is best:
             break
         best = stories[0]
         troubled = best.refused if best.refused.any() or best.course.cost > 6 else None
-        if others := hearing.better(best, troubled):
+        variants = hearing.plant.variants(best.course, troubled)
+        if others := [hearing.tried(course, rival=best) for course in variants]:
             stories = sorted(stories + others, key=lambda story: story.cost)
     return stories

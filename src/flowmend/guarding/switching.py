@@ -63,8 +63,18 @@ class SwitchedPlant(Protocol):
         """(states, sensors): for a sensor that reads a state which accumulates, as a level does,
         the change of the state for a unit of its reading."""
 
+    @property
+    def kin(self) -> np.ndarray:
+        """(sensors, sensors): which others go by the same controller, and so may lie with each."""
+
+    def odds(self, upset: int, size: float, course: Course) -> float:
+        """What an upset costs for being so many times its first jump."""
+
     def resting(self, readings: np.ndarray) -> np.ndarray:
         """Which readings may well stay exactly the same, as the flow of a stopped pump does."""
+
+    def pardoned(self, belief: Belief, time: float, blamed: np.ndarray) -> Belief:
+        """The belief without what rests on earlier upsets, or on these sensors' being wrong."""
 
     def course(self, belief: Belief, scene: Scene) -> Course:
         """The likeliest way to go on, on the face of the trusted readings."""
@@ -72,8 +82,8 @@ class SwitchedPlant(Protocol):
     def variants(self, course: Course, troubled: np.ndarray | None) -> Iterator[Course]:
         """Other ways: those that are always worth a look, and those that bear on `troubled`."""
 
-    def observe(self, course: Course, belief: Belief, about: np.ndarray) -> Outlook:
-        """The outlook of a belief, from a linearisation about another state."""
+    def observe(self, course: Course, belief: Belief, about: np.ndarray | None) -> Outlook:
+        """The outlook of a belief, from a linearisation about a state, or else from any at hand."""
 
     def settled(
         self,

@@ -6,6 +6,7 @@ same filter as the readings, which takes the unknown demands out of both.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -21,6 +22,7 @@ from flowmend.plants.network.plant import NetworkPlant
 _PIPE, _PIPES, _DEMAND, _CURVE, _POWER, _AREA = 0.2, 0.2, 0.25, 0.06, 0.2, 0.05
 _TANK, _HEAD = 0.03, 0.15  # in tens of metres
 _OFFSET, _BEND = 1.0, 0.05  # in metres, or in 3% of a flow
+_LAG = 120.0  # seconds
 _MOST_COMBINATIONS = 100
 _WORTH = 0.5  # of a reading, since errors that the filter does not know of may last
 _STRIDE = 0.7  # the most that one step changes any logarithm
@@ -41,9 +43,19 @@ def slopes_of(hydraulics: Hydraulics, snapshot: Snapshot, basis: np.ndarray | No
     return slopes.T if basis is None else slopes.T @ basis
 
 
+class Slopes(NamedTuple):
+    """A row's slopes by the weights. A step goes by those at the forecast: the others depend on
+    the row's own errors, and would favour any model in which smaller demands explain them."""
+
+    levels: np.ndarray  # by the basis, the areas and the lag
+    readings: np.ndarray  # by the basis
+    foreseen: np.ndarray  # the same at the forecast
+    features: np.ndarray  # of the correction, at the forecast
+
+
 @dataclass(frozen=True, eq=False)
 class Adjustment:
-    """The weights are those of the basis, then of the tanks' areas, then of the corrections."""
+    """The weights are those of the basis, the tanks' areas, the lag, and the corrections."""
 
     basis: np.ndarray  # (changes, directions), each as large as it is likely to be
     combinations: int  # the first so many directions are of pipes and demands
@@ -90,37 +102,44 @@ class Adjustment:
         bends = np.full(model.tuning.bends.shape, _BEND**2)
         bends[:, 0] = _OFFSET**2
         areas = np.full(len(hydraulics.tanks), _AREA**2)
-        priors = np.r_[np.ones(basis.shape[1]), areas, bends[_bent(model)].ravel()]
+        priors = np.r_[np.ones(basis.shape[1]), areas, _LAG**2, bends[_bent(model)].ravel()]
         return cls(basis.astype(np.float32), len(kept), np.zeros(len(priors)), priors)
 
-    def slopes(self, plant: NetworkPlant, story: Story) -> tuple[np.ndarray, np.ndarray]:
-        """Of a row's readings and of its levels, by the basis."""
+    def slopes(self, plant: NetworkPlant, story: Story) -> Slopes:
         hydraulics, way, tags = plant.model.hydraulics, story.course.detail, plant.model.tags
-        slopes = slopes_of(hydraulics, plant.snapshot(way, story.about), self.basis)
-        levels = np.zeros((len(hydraulics.tanks), slopes.shape[1]), np.float32)
-        for index, (snapshot, gain) in enumerate(way.stride.legs):
-            is_same = index == len(way.stride.legs) - 1 and not way.stride.jolts[index:]
-            own = slopes if is_same else slopes_of(hydraulics, snapshot, self.basis)
-            levels += gain @ own[hydraulics.inflows]
-        readings = slopes[: len(tags.names)] * tags.factors[:, None].astype(np.float32)
-        return readings, levels * (way.stride.brims == 0)[:, None]
+        slopes, foreseen = (
+            slopes_of(hydraulics, plant.snapshot(way, about), self.basis)
+            for about in (story.about, story.forecast.mean)
+        )
+        tanks, count = len(hydraulics.tanks), slopes.shape[1]
+        levels = np.zeros((tanks, count + tanks + 1))
+        for leg in way.stride.legs:
+            is_last = leg is way.stride.legs[-1] and not np.any(leg.late)
+            own = foreseen if is_last else slopes_of(hydraulics, leg.snapshot, self.basis)
+            levels = leg.carry @ levels
+            levels[:, :-1] += np.c_[leg.gain @ own[hydraulics.inflows], -np.diag(leg.rise)]
+            levels = levels if leg.jump is None else leg.jump @ levels
+            levels[:, -1] += leg.late
+        count, factors = len(tags.names), tags.factors[:, None].astype(np.float32)
+        features = plant.features(way, plant.snapshot(way, story.forecast.mean))
+        return Slopes(levels, slopes[:count] * factors, foreseen[:count] * factors, features)
 
     def stepped(self, model: Model, rows: list[Row]) -> tuple["Adjustment", list[Row]]:
         """Better weights, and the rows as they would be with them."""
         count, levels, bent = self.basis.shape[1], model.parts[0], _bent(model)
-        tanks, width = np.arange(levels.stop), model.tuning.bends.shape[1]
-        columns = count + len(tanks) + np.arange(len(bent) * width).reshape(-1, width)
+        moving, width = count + levels.stop + 1, model.tuning.bends.shape[1]
+        columns = moving + np.arange(len(bent) * width).reshape(-1, width)
         moves = np.zeros((model.parts[-1].stop, len(self.weights)))
         normal, blocks = np.zeros((len(self.weights) + 1, len(self.weights) + 1)), []
         for row, step in zip(rows, filtered(model, rows), strict=True):
             moves = step.motion @ moves
-            moves[levels, :count] += row.extra[1]
-            moves[tanks, count + tanks] -= row.leg.levels - row.leg.point[levels]
+            moves[levels, :moving] += row.extra.levels
             direct = np.zeros((len(row.readings), len(self.weights)))
-            direct[:, :count] = row.extra[0]
-            direct[bent[:, None], columns] = row.sight.features[bent]
+            direct[:, :count] = row.extra.foreseen
+            direct[bent[:, None], columns] = row.extra.features[bent]
             slopes = step.whitener @ direct[row.used] + step.slopes @ moves
             moves -= step.gain @ slopes
+            slopes *= row.anew is None
             blocks.append(
                 np.c_[slopes, step.innovations] / np.sqrt(1 + step.innovations**2 / 16)[:, None]
             )
@@ -146,22 +165,23 @@ class Adjustment:
         change /= max(np.abs(self.basis @ change[:count]).max(initial=0) / _STRIDE, 1)
 
         def moved(row: Row) -> Row:
-            rises = (row.leg.levels - row.leg.point[levels]) * change[count : count + len(tanks)]
             return row._replace(
-                leg=row.leg._replace(levels=row.leg.levels + row.extra[1] @ change[:count] - rises),
-                sight=row.sight._replace(values=row.sight.values + row.extra[0] @ change[:count]),
+                leg=row.leg._replace(levels=row.leg.levels + row.extra.levels @ change[:moving]),
+                sight=row.sight._replace(
+                    values=row.sight.values + row.extra.readings @ change[:count]
+                ),
             )
 
         return replace(self, weights=self.weights + change), [moved(row) for row in rows]
 
     def applied(self, model: Model) -> Tuning:
         weights, areas, rest = np.split(
-            self.weights, self.basis.shape[1] + np.array([0, len(model.hydraulics.tanks)])
+            self.weights, self.basis.shape[1] + np.array([0, len(model.hydraulics.tanks) + 1])
         )
         bends = np.zeros(model.tuning.bends.shape)
         bends[_bent(model)] = rest.reshape(-1, len(bends.T))
         changes = np.clip(self.basis @ weights, -3, 3)
-        return replace(model.tuning, changes=changes, areas=areas, bends=bends)
+        return replace(model.tuning, changes=changes, areas=areas[:-1], lag=areas[-1], bends=bends)
 
 
 def _bent(model: Model) -> np.ndarray:

@@ -12,6 +12,7 @@ from flowmend.guarding.plant import Belief
 from flowmend.guarding.tracing import LIVES
 from flowmend.plants.network.passage import stories
 from flowmend.plants.network.plant import NetworkPlant
+from flowmend.plants.network.tuning import resolutions
 
 _BEYOND = 1.1  # on errors after the history, since the model was fitted to it
 _WILD = 12.0  # deviations, beyond which a row of the history is taken for a bad one
@@ -32,10 +33,12 @@ def habits_of(plant: NetworkPlant, history: Record, on_change: np.ndarray) -> Ha
     noise = plant.noise + tuning.variances[plant.model.kinds["gain"]] * tuning.centres**2
     resting = np.array([plant.resting(row) for row in history.readings])
     repeats, zeros = np.ones(count), np.zeros(count)
+    finest = np.minimum(1.5 * resolutions(plant.model), np.sqrt(noise))
     for sensor in np.flatnonzero(~(on_change | plant.binary)):
         present = np.isfinite(history.readings[:, sensor])
         seen = np.where(resting[present, sensor], np.nan, history.readings[present, sensor])
         steps = np.diff(seen)
+        steps *= np.abs(steps) > finest[sensor]  # a later record may be rounded more coarsely
         if np.isfinite(steps).sum() >= 20:
             longest = np.diff(np.flatnonzero(np.r_[True, steps != 0, True])).max() - 1
             # Repeats come in runs, while a signal is calm. One over twice the longest is rare.

@@ -156,10 +156,6 @@ class Hydraulics:
                 call("setbasedemand", node + 1, demand, base)
         self._lifts, self._shifts = 10 * nodes, links
         self.limits, self._widths = limits, np.exp(areas)
-        for tank, (low, high) in zip(self.tanks.tolist(), limits.T.tolist(), strict=True):
-            # As a plain cylinder, since EPANET solves only one instant.
-            elevation = self._elevations[tank] + self._lifts[tank]
-            call("settankdata", tank + 1, elevation, low, low, high, 10.0, 0.0, "")
         call("openH")
         self._solved.cache_clear()
 
@@ -178,7 +174,7 @@ class Hydraulics:
         levels, drivers, speeds, leaks = (point[part] for part in self.parts)
         (low, high), zones = self.limits, self.loads.shape[1]
         levels[:] = np.minimum(np.maximum(levels, low + _CLEAR), high - _CLEAR)
-        levels[:] = np.where(brims, np.where(brims > 0, high - 1e-7, low + 1e-7), levels)
+        levels[:] = np.where(brims, np.where(brims > 0, high, low), levels)
         speeds[:] = np.minimum(np.maximum(speeds, 0.2), 2.0)
         turning = speeds * np.maximum(commands[: len(speeds)], 0)
         factors = np.concatenate([drivers, leaks])
@@ -226,8 +222,11 @@ class Hydraulics:
         toolkit, project = self.network.toolkit, self.network.project
         for pattern, factor in zip(self._patterns, factors.tolist(), strict=True):
             toolkit.setpatternvalue(project, pattern, 1, factor)
-        for tank, level in zip(self.tanks.tolist(), levels.tolist(), strict=True):
-            toolkit.setnodevalue(project, tank + 1, toolkit.TANKLEVEL, level)
+        floors = (self._elevations + self._lifts)[self.tanks]
+        tanks = np.array([floors, levels, *self.limits]).T.tolist()
+        for tank, sizes in zip(self.tanks.tolist(), tanks, strict=True):
+            # All at once, so that a level at the brim is exactly that. Its width plays no part.
+            toolkit.settankdata(project, tank + 1, *sizes, 10.0, 0.0, "")
         toolkit.initH(project, toolkit.INITFLOW)
         orders = {v: self._settings[v] for v in self._valves.tolist() if self._regulating[v]}
         orders |= zip(self.rules.switches, commands.tolist(), strict=True)

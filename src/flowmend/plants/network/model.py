@@ -40,6 +40,7 @@ class Tuning:
     memory: float  # of a quick departure, in seconds
     blend: float  # the share of a step's demand that goes by the value at its end
     timing: int  # of the controllers
+    lag: float  # in seconds, of those that act at once
     obeys: np.ndarray  # (switches,) whether the history bears the rules out
     variances: np.ndarray  # as `Model.kinds` names them
     centres: np.ndarray  # (sensors,) the typical reading; of a flow, while it flows
@@ -65,7 +66,7 @@ class Leg(NamedTuple):
     point: np.ndarray  # for which they are that
     reach: np.ndarray  # (tanks, point)
     jolts: np.ndarray  # (tanks, any) errors of a known size
-    kicks: np.ndarray  # (tanks,)
+    kicks: np.ndarray  # (2, tanks) sizes of two more
 
 
 class Sight(NamedTuple):
@@ -175,8 +176,8 @@ class Model:
         renewed = np.expm1(-2 * np.array([leg.span, self.tuning.interval]) / self.tuning.memory)
         sources[:, :quickly] = ways[:, :quickly] * np.sqrt(renewed[0] / renewed[1])
         sources[levels, :count] = late @ (sources[quick, :count] + sources[slow, :count])
-        tanks, rises = np.arange(levels.stop), leg.levels - leg.point[levels]
-        for block, sizes in enumerate((np.sqrt(hours), rises, leg.kicks)):
+        tanks = np.arange(levels.stop)
+        for block, sizes in enumerate((np.sqrt(hours), *leg.kicks)):
             sources[tanks, count + block * levels.stop + tanks] = sizes
         sources[levels, count + 3 * levels.stop :] = early + late
         return new, slopes, sources, which

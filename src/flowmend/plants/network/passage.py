@@ -43,13 +43,18 @@ class Filtered(NamedTuple):
     gain: np.ndarray
 
 
-def stories(plant: NetworkPlant, record: Record, gate: float) -> Iterator[tuple[Story, Belief]]:
-    """The likeliest story of each row, and the belief after it. No sensor is held to be a liar."""
+def stories(
+    plant: NetworkPlant, record: Record, gate: float, rounds: int = 1
+) -> Iterator[tuple[Story, Belief]]:
+    """The likeliest story of each row, and the belief after it. No sensor is held to be a liar,
+    and other courses are sought for so many `rounds`."""
     belief, before = plant.afresh(record.times[0]), np.inf
     nobody, gates = np.zeros(len(plant.noise), bool), np.full(len(plant.noise), gate)
     for time, readings, inputs in zip(*record, strict=True):
         scene = Scene(time, time - before, readings, nobody, inputs, _PRICE)
-        story = likeliest(Hearing(plant, scene, readings, gates), plant.course(belief, scene))[0]
+        story = likeliest(
+            Hearing(plant, scene, readings, gates), plant.course(belief, scene), rounds
+        )[0]
         belief = plant.settled(story.course, story.result.belief, story.about, [], nobody)[0]
         belief.memo["habits"][:], belief.memo["unrest"][:], before = 0, 1, time
         yield story, belief

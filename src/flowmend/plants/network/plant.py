@@ -21,6 +21,7 @@ from flowmend.readings.historian.clocks import Clock
 _BREAK = 2 * DAY  # a gap after which the levels are taken to be unknown
 _ADRIFT = 0.15  # the slow departure that such a gap may bring
 _UNTRIED = 0.15  # the error of a loss of head beyond the greatest in the history
+_SURGE, _SETTLING = 0.03, 900.0  # the share of a switch's jump that is left unsettled, and how long
 _LEARNING = 0.1  # the share of a day's departure that the profile takes up
 _CALMING = 12 * HOUR  # the memory of the demands' unrest
 
@@ -74,6 +75,30 @@ class NetworkPlant:
             upsets.append(Upset(f"leakage near {network.nodes[node]}", size * jumps))
         return tuple(upsets)
 
+    @property
+    def kin(self) -> np.ndarray:
+        return self.witnesses.kin
+
+    def odds(self, upset: int, size: float, course: Course) -> float:
+        """The cost of an upset of this size. One that undoes an earlier one is likely. Pumps slow
+        down more often than they speed up, and water leaks out, not in."""
+        jump, belief = self.upsets[upset].jumps[:, 0], course.belief
+        state, (*_, speeds, leaks, _) = jump.argmax(), self.model.parts
+        if state < speeds.stop:
+            before = (belief.mean[state] - 1) / jump[state]
+        else:
+            districts = self.model.hydraulics.zones.districts[self.model.hydraulics.leaks]
+            before = (
+                belief.mean[leaks] @ (districts == districts[state - leaks.start]) / jump[state]
+            )
+        after = before + size
+        if abs(after) < abs(before) / 2:
+            return -4.0
+        is_odd = after > max(before, 0) if state < speeds.stop else after < min(before, 0)
+        # A leak can explain almost anything, and it seldom starts just while sensors lie.
+        chance = 10.0 * (state >= speeds.stop and course.detail.step.scene.doubted.any())
+        return chance + (after**4 / 4 + 2 if is_odd else 2 * np.log1p((after / 3) ** 2))
+
     def resting(self, readings: np.ndarray) -> np.ndarray:
         return self.witnesses.resting(readings)
 
@@ -112,6 +137,20 @@ class NetworkPlant:
         }
         return Belief(mean, np.diag(stds**2), memo)
 
+    def pardoned(self, belief: Belief, time: float, blamed: np.ndarray) -> Belief:
+        (levels, _, speeds, leaks, _), mean = self.model.parts, belief.mean.copy()
+        mean[levels.stop :], mean[speeds] = 0, 1
+        stds = belief.mean - mean
+        stds[leaks] *= belief.memo["leaked"].max() < time - _BREAK  # older ones may be real
+        stds[levels] = (
+            self.witnesses.of_tanks(blamed) * np.ptp(self.model.tuning.limits, axis=0) / 2
+        )
+        memo = belief.memo | {
+            "ruled": belief.memo["commands"],
+            "blind": belief.memo["blind"] | True,
+        }
+        return Belief(mean, belief.covariance + np.diag(stds**2), memo)
+
     def course(self, belief: Belief, scene: Scene) -> Course:
         longest = max(self.model.tuning.interval, HOUR)
         if not 0 <= scene.span <= max(_BREAK, 3 * longest):
@@ -140,15 +179,31 @@ class NetworkPlant:
     def variants(self, course: Course, troubled: np.ndarray | None) -> Iterator[Course]:
         return course.detail.step.variants(course.detail, troubled)
 
-    def snapshot(self, way: Way, about: np.ndarray) -> Snapshot:
-        point = self.model.point(about, way.step.after)
+    def snapshot(self, way: Way, about: np.ndarray | None) -> Snapshot:
+        point = way.stride.anchor if about is None else self.model.point(about, way.step.after)
         return self.model.hydraulics.snapshot(point, way.stride.commands, way.stride.brims)
 
-    def sight(self, way: Way, about: np.ndarray) -> Sight:
+    def features(self, way: Way, snapshot: Snapshot) -> np.ndarray:
+        """(sensors, features) of the correction: metres for a pressure, and 3% of a flow."""
+        tags, tuning = self.model.tags, self.model.tuning
+        values, features = (
+            snapshot.values[: len(tags.names)] * tags.factors,
+            np.ones(tuning.bends.shape),
+        )
+        features[:, 1] = np.minimum(np.maximum((values - tuning.centres) / tuning.swings, -2), 2)
+        features[:, 2:] = (way.stride.commands[tuning.telling] != CLOSED) - 0.5
+        is_flow, is_tap = self._corrected
+        return features * (0.03 * values * is_flow + is_tap * tags.factors)[:, None]
+
+    @cached_property
+    def _corrected(self) -> list[np.ndarray]:
+        return [self.model.tags.measures == kind for kind in ("flow", "pressure")]
+
+    def sight(self, way: Way, about: np.ndarray | None) -> Sight:
         hydraulics, tags, tuning = self.model.hydraulics, self.model.tags, self.model.tuning
         count = len(tags.names)
         snapshot, factors, pumps = self.snapshot(way, about), tags.factors, hydraulics.pumps.links
-        values, old = snapshot.values[:count] * factors, way.stride.legs[0][0]
+        values, old = snapshot.values[:count] * factors, way.stride.legs[0].snapshot
         losses = np.abs(snapshot.losses) * hydraulics.pipes
         untried = np.flatnonzero(losses > 1.2 * tuning.seen + 0.01)
         by_link = snapshot.by_link[:, :count]
@@ -156,21 +211,28 @@ class NetworkPlant:
             snapshot.by_node[:, :count] * snapshot.demands[:, None],
             by_link * losses[:, None],
             by_link[pumps] * snapshot.losses[pumps, None],
-            (old.values - snapshot.values)[None, :count] * (len(way.stride.jolts) > 0),
+            (old.values - snapshot.values)[None, :count] * np.isfinite(way.stride.calm),
             by_link[untried] * (_UNTRIED * (losses - tuning.seen)[untried, None]),
         )
         shared = np.array([error.T @ error for error in errors]) * (factors * factors[:, None])
-        is_flow, is_tap = tags.measures == "flow", tags.measures == "pressure"
-        own = np.clip((values - tuning.centres) / tuning.swings, -3, 3)
-        features = np.empty(tuning.bends.shape)
-        features[:, 0], features[:, 1] = 1, own
-        features[:, 2:] = (way.stride.commands[tuning.telling] != CLOSED) - 0.5
-        features *= (0.03 * values * is_flow + is_tap * factors)[:, None]
-        unsure = snapshot.unsure[:count] * (np.abs(tuning.centres) + 10 * tuning.swings) ** 2
+        features = self.features(way, snapshot)
+        # A pump that cannot lift its water is shut in EPANET, though it may be shown as running.
+        stalled = (
+            self.binary & (values == 0) & ((way.stride.commands != CLOSED) @ self.witnesses.links)
+        )
+        unsure = (
+            snapshot.unsure[:count] * (np.abs(tuning.centres) + 10 * tuning.swings) ** 2 + stalled
+        )
+        surges = (
+            (old.values - snapshot.values)[:count]
+            * factors
+            * (self._corrected[0] | self._corrected[1])
+        )
+        unsure += (_SURGE * np.exp(-way.stride.calm / _SETTLING) * surges) ** 2
         slopes = snapshot.slopes[:count] * factors[:, None]
         return Sight(snapshot.point, values, slopes, unsure, shared[4], shared[:4], features)
 
-    def observe(self, course: Course, belief: Belief, about: np.ndarray) -> Outlook:
+    def observe(self, course: Course, belief: Belief, about: np.ndarray | None) -> Outlook:
         way = course.detail
         return Outlook(*self.model.outlook(self.sight(way, about), belief.mean, way.step.after))
 

@@ -9,7 +9,7 @@ from flowmend.plants.network.passage import stories
 from flowmend.plants.network.plant import NetworkPlant
 from flowmend.units import Unit
 
-_ROWS = 60
+_ROWS = 48
 _UNITS = {
     "level": (Unit("m", 1), Unit("ft", 0.3048), Unit("cm", 0.01), Unit("mm", 0.001)),
     "pressure": PRESSURE_UNITS,
@@ -59,7 +59,7 @@ def refuse_misfits(name: str, plant: NetworkPlant, history: Record) -> None:
     checked = np.isin(tags.measures, list(_ALONE))
     is_pump = plant.witnesses.links[: len(hydraulics.pumps.links)].any(axis=0)
     values = []
-    for story, _ in stories(plant, record, 1e-3):
+    for story, _ in stories(plant, record, 1e-3, rounds=0):
         values.append(
             np.where(story.outlook.variance < story.outlook.values**2, story.outlook.values, np.nan)
         )

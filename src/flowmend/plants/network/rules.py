@@ -14,6 +14,7 @@ from flowmend.plants.network.zones import DAY, daily
 CLOSED, OPEN = -1.0, -2.0
 SURE = 40.0  # a margin that leaves no doubt
 _PUNCTUAL = 120.0  # seconds, the deviation of a switch that goes by the clock
+_SWAY = 0.08  # of a step's rise, by which it may be misjudged
 _CLOCK, _ALARM, _STATUS = -1, -2, -3  # what a premise tests, if not one of the places
 
 
@@ -99,7 +100,12 @@ class Rules:
             if first >= last:
                 return first / std, 0.0, 1.0 if first < 0 else 0.0, premise
             rise = last - first
-            return last / std, min(max(-first / rise, 0.0), 1.0), std / rise, premise
+            return (
+                last / (std + _SWAY * rise),
+                min(max(-first / rise, 0.0), 1.0),
+                std / rise,
+                premise,
+            )
 
         urges: dict[int, Urge] = {}
         holds: dict[int, list[tuple[float, float]]] = {}

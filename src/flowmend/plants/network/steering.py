@@ -24,7 +24,8 @@ from flowmend.plants.network.stride import (
 from flowmend.plants.network.witnesses import Witnesses
 
 _FREE, _UNSEEN, _STILL = 3.0, 5.0, 2.0  # costs: a switch by hand; one not seen; disobeying still
-_SLACK = 0.003  # of a tank's depth, the least doubt about the level at which a rule acts
+_LOOSE = 5.0
+_SLACK = 0.005  # of a tank's depth, the least doubt about the level at which a rule acts
 _OPEN_QUESTION = 3.5  # deviations within which a switch that no tag shows is tried both ways
 _MOST_VARIANTS = 8
 
@@ -35,6 +36,7 @@ class Way(NamedTuple):
     step: "Step"
     forced: dict[int, float]
     brimming: dict[int, float]
+    is_loose: bool  # whether the levels may have moved in some way that the model lacks
     stride: Stride
     leg: Leg
     ruled: np.ndarray  # the commands as the rules would now have them
@@ -107,6 +109,7 @@ class Step:
             self.clock,
             self.scene.span,
             model.tuning.timing,
+            model.tuning.lag,
         )
 
     @cached_property
@@ -128,15 +131,23 @@ class Step:
         shut = {s: c for s, c in vague.items() if course.detail.stride.commands[s] == CLOSED}
         return self.course(shut | forced, brimming) if shut else course
 
-    def course(self, forced: dict[int, float], brimming: dict[int, float]) -> Course:
+    def course(
+        self, forced: dict[int, float], brimming: dict[int, float], is_loose: bool = False
+    ) -> Course:
         model, start = self.model, self._start
         belief = self._belief if self._unread.any() else self.prior
         made = stride(model.hydraulics, start, forced, brimming)
         levels, *_, leaks, _ = model.parts
         jolts = np.array(made.jolts).reshape(len(made.jolts), levels.stop).T
-        if (unsure := made.legs[0][0].unsure[model.hydraulics.inflows]).any():
+        if (unsure := made.legs[0].snapshot.unsure[model.hydraulics.inflows]).any():
             wild = np.ptp(model.tuning.limits, axis=0) * min(start.span / HOUR / 8, 0.5)
             jolts = np.hstack([jolts, np.diag(wild * unsure)])
+        if made.brims.any():  # a tank that has only just filled may not have
+            stds = np.sqrt(belief.covariance.diagonal()[levels])
+            short = made.brims * stds / 2 * np.exp(-np.abs(made.excess) / (stds + 1e-9))
+            jolts = np.hstack([jolts, np.diag(short)])
+        if is_loose:
+            jolts = np.hstack([jolts, np.diag(self._looseness(made))])
         leg = Leg(start.span, made.levels, start.point, made.reach, jolts, made.kicks)
         mean, slopes, sources, which = model.motion(leg, belief.mean, self.before, self.after)
         variances = model.tuning.variances[which]
@@ -146,8 +157,21 @@ class Step:
         index = np.arange(leaks.start, leaks.stop)
         covariance[index, index] += (0.05 * mean[leaks]) ** 2 * start.span / HOUR
         cost, ruled = self._cost(made, covariance.diagonal()[levels])
-        way = Way(self, forced, brimming, made, leg, ruled)
-        return Course(cost, Belief(mean, (covariance + covariance.T) / 2, belief.memo), slopes, way)
+        way = Way(self, forced, brimming, is_loose, made, leg, ruled)
+        return Course(
+            cost + _LOOSE * is_loose,
+            Belief(mean, (covariance + covariance.T) / 2, belief.memo),
+            slopes,
+            way,
+        )
+
+    def _looseness(self, made: Stride) -> np.ndarray:
+        """A switch may have been at any moment, and a level that nobody sees may be astray. A tank
+        at its brim opens and shuts by turns, which its neighbours feel."""
+        hydraulics, depths = self.model.hydraulics, np.ptp(self.model.tuning.limits, axis=0)
+        districts = hydraulics.zones.districts[hydraulics.tanks]
+        beside = np.isin(districts, districts[(self._start.brims != 0) | (made.brims != 0)])
+        return 0.25 * made.kicks[1] + depths * (0.15 * self._unread + 0.04 * beside)
 
     def _cost(self, made: Stride, variances: np.ndarray) -> tuple[float, np.ndarray]:
         start, memo, price = self._start, self.prior.memo, self.scene.price + 1
@@ -183,14 +207,16 @@ class Step:
             if margin < _OPEN_QUESTION or not start.obeys[switch] or memo["since"][switch] < 2:
                 ranks[switch] = min(margin, _OPEN_QUESTION)
         if troubled is not None:
-            own, near = witnesses.bearing(troubled)
+            own, nearby = witnesses.bearing(troubled)
             odd = np.flatnonzero(way.ruled != made.commands).tolist()
             odd += [
                 s
                 for s, u in made.urges.items()
                 if (u.margin > 0) != (u.command == made.commands[s])
             ]
-            ranks = dict.fromkeys(near, 6.0) | dict.fromkeys(unseen.intersection(near), 5.0) | ranks
+            ranks = dict.fromkeys(unseen.intersection(nearby), 5.0) | ranks
+            if troubled.sum() > 1:  # then the link's own tags may be the ones that lie
+                ranks = dict.fromkeys(nearby, 6.0) | ranks
             ranks |= dict.fromkeys([*own, *odd], -1.0)
         if not np.isfinite(self.scene.readings).any():
             ranks = {switch: rank for switch, rank in ranks.items() if rank < 2}
@@ -198,12 +224,15 @@ class Step:
             :_MOST_VARIANTS
         ]:
             for command in [c for c in rules.commands[switch] if c != made.commands[switch]][:3]:
-                yield self.course(way.forced | {switch: command}, way.brimming)
+                yield self.course(way.forced | {switch: command}, way.brimming, way.is_loose)
+        if troubled is not None and not way.is_loose and self._looseness(made).any():
+            yield self.course(way.forced, way.brimming, is_loose=True)
         low, high = self.model.tuning.limits
         stds = np.sqrt(memo["ahead"] + self._slack**2)
-        for tank in np.flatnonzero(
-            np.abs(made.excess) < (2 if troubled is None else 6) * stds
-        ).tolist():
+        near = np.abs(made.excess) < 2 * stds
+        if troubled is not None:
+            near = made.excess > -6 * stds - 0.15 * (high - low) * self._unread
+        for tank in np.flatnonzero(near).tolist():
             if troubled is not None or tank not in way.brimming:
                 side = 1.0 if 2 * made.levels[tank] > low[tank] + high[tank] else -1.0
                 yield self.course(way.forced, way.brimming | {tank: side * (not made.brims[tank])})

@@ -26,6 +26,18 @@ class Start(NamedTuple):
     clock: float
     span: float
     timing: int
+    lag: float  # by which a controller that acts at once is late
+
+
+class Part(NamedTuple):
+    """One leg, as calibration needs it."""
+
+    snapshot: Snapshot
+    gain: np.ndarray  # (tanks, tanks) the rise for a unit of inflow
+    rise: np.ndarray
+    carry: np.ndarray  # (tanks, tanks) the slopes of the levels at its end by those at its start
+    jump: np.ndarray | None = None  # and the same across the switch that ends it
+    late: np.ndarray | float = 0.0  # what a second's delay of that switch adds to the levels
 
 
 class Stride(NamedTuple):
@@ -36,8 +48,10 @@ class Stride(NamedTuple):
     excess: np.ndarray  # (tanks,) by which each would have passed its nearer brim
     urges: dict[int, Urge]  # the strongest that each link had, up to its switch
     jolts: list[np.ndarray]  # what the doubt about the moment of each switch does to the levels
-    kicks: np.ndarray  # (tanks,) and what the switches would do over a whole step
-    legs: list[tuple[Snapshot, np.ndarray]]  # each with the levels gained for a unit of inflow
+    kicks: np.ndarray  # (2, tanks) what the levels did to the rates, and what the switches did
+    legs: list[Part]
+    anchor: np.ndarray  # the point of the last snapshot
+    calm: float  # the time since the last switch, if that was in this step
 
 
 def rates_of(
@@ -61,8 +75,9 @@ def urges_of(
 ) -> dict[int, Urge]:
     """Those of the links that obey their rules, while the tanks `rise` from this point."""
     values, change = snapshot.at(point), snapshot.slopes[:, : len(rise)] @ rise
-    if start.timing == AFTER_SAMPLE:
-        values = values - change
+    if start.timing != AT_SAMPLE:
+        late = 1 if start.timing == AFTER_SAMPLE else start.lag / max(start.span, 1.0)
+        values = values - late * change
     urges = hydraulics.rules.urges(
         start.ruled.tolist(),
         values.tolist(),
@@ -81,12 +96,14 @@ def stride(
     tanks, (low, high) = len(hydraulics.tanks), hydraulics.limits
     point, commands, brims = start.point.copy(), start.commands.copy(), start.brims.copy()
     levels, reach = point[:tanks], np.eye(len(point))
-    snapshot = hydraulics.snapshot(start.anchor, commands, brims)
+    anchor, calm = start.anchor, np.inf
+    snapshot = hydraulics.snapshot(anchor, commands, brims)
     rates, gain = rates_of(hydraulics, snapshot, point, start.span)
     left, done, urges, jolts, legs = start.span, set[int](), dict[int, Urge](), [], []
-    kicks, excess = np.zeros(tanks), np.full(tanks, -np.inf)
+    kicks, excess = np.zeros((2, tanks)), np.full(tanks, -np.inf)
     while True:
-        rates = np.where(brims * rates > 0, 0, rates)
+        held = brims * rates > 0
+        rates, gain = rates * ~held, gain * ~held[:, None]
         rest = start._replace(clock=start.clock + start.span - left, span=left)
         now = urges_of(hydraulics, rest, snapshot, point, rates * left)
         plans = _plans(start, commands, forced, now, done)
@@ -106,38 +123,49 @@ def stride(
             urge = urge if last or switch in plans or urge.share <= due else Urge()
             if switch not in done and urge.margin >= urges.get(switch, Urge()).margin:
                 urges[switch] = urge
-        levels += rates * (share * left)
-        reach[:tanks] += (share * left) * gain @ snapshot.slopes[hydraulics.inflows] @ reach
-        legs.append((snapshot, gain * (share * left)))
+        taken = share * left
+        moved = taken * gain @ snapshot.slopes[hydraulics.inflows]
+        reach[:tanks] += moved @ reach
+        levels += rates * taken
+        kicks[0] += np.abs(moved[:, :tanks] @ rates * taken) + 0.1 * np.abs(rates * taken)
+        legs.append(Part(snapshot, gain * taken, rates * taken, moved[:, :tanks] + np.eye(tanks)))
         for switch, plan in plans.items():
             commands[switch] = plan.command
-        done |= set(plans)
+        done, calm = done | set(plans), left - taken if plans else calm
         brims *= np.maximum(levels - high, low - levels) > -_FULL
-        for tank in (tank for tank, moment in filled.items() if moment <= due):
+        causes = [tank for tank, moment in filled.items() if moment <= due]
+        for tank in causes:
             brims[tank], excess[tank] = sides[tank], over[tank]
         if last and not any(plan.blur for plan in plans.values()):
             break
         before, whole, left = rates, left, left * (1 - share)
-        snapshot = hydraulics.snapshot(point, commands, brims)
+        anchor = point.copy()
+        snapshot = hydraulics.snapshot(anchor, commands, brims)
         rates, gain = rates_of(hydraulics, snapshot, point, left)
-        change = before - rates
-        kicks += np.abs(change) * start.span
+        change = before - np.where(brims * rates > 0, 0, rates)
         blur = max((plan.blur for plan in plans.values()), default=0.0)
-        causes = [hydraulics.places[p.premise.subject] for p in plans.values() if p.premise]
-        if causes and 0 < share < 1 and causes[0][0] == "level":
+        places = [hydraulics.places[p.premise.subject] for p in plans.values() if p.premise]
+        causes += [hydraulics.tanks.searchsorted(at) for what, at in places if what == "level"]
+        if causes and 0 < share < 1:
             # A tank that is higher than was thought gets to its mark sooner.
-            tank = int(np.searchsorted(hydraulics.tanks, causes[0][1]))
-            reach[:tanks] -= np.outer(change, reach[tank] / before[tank])
+            sooner = np.eye(tanks)
+            sooner[:, causes[0]] -= change / before[causes[0]]
+            reach[:tanks] = sooner @ reach[:tanks]
+            legs[-1] = legs[-1]._replace(jump=sooner)
             blur /= 2
-        jolts.append(change * (blur * whole))
+        if plans:
+            jolts.append(change * (blur * whole))
+            legs[-1] = legs[-1]._replace(late=change * bool(places))
+        kicks[1] += np.abs(change) * start.span
         if last:
             break
     levels[:] = np.where(brims, np.where(brims > 0, high, low), levels)
-    reach[:tanks] *= np.where(brims, 0.5, 1)[:, None]
     excess = np.maximum(excess, np.maximum(levels - high, low - levels))
     for tank, side in brimming.items():
-        brims[tank] = side
-    return Stride(levels, reach[:tanks], commands, brims, excess, urges, jolts, kicks, legs)
+        brims[tank], levels[tank] = side, min(max(levels[tank], low[tank]), high[tank])
+    return Stride(
+        levels, reach[:tanks], commands, brims, excess, urges, jolts, kicks, legs, anchor, calm
+    )
 
 
 def _plans(

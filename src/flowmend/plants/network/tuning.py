@@ -11,7 +11,7 @@ import numpy as np
 
 from flowmend.guarding.calibration import Record
 from flowmend.guarding.stories import Story
-from flowmend.plants.network.adjustment import Adjustment
+from flowmend.plants.network.adjustment import Adjustment, Slopes
 from flowmend.plants.network.hydraulics import Hydraulics
 from flowmend.plants.network.model import HOUR, KINDS, Model, Tags, Tuning, variance_kinds
 from flowmend.plants.network.passage import Row, linearised, smoothed, stories, surprise
@@ -65,7 +65,7 @@ def untuned(hydraulics: Hydraulics, tags: Tags, history: Record) -> Tuning:
         "slow": 0.006,
         "speed": 0.0005,
         "level": 0.03,
-        "stride": (0.05, 0.05, 0.05),
+        "stride": (0.3, 0.05, 0.05),
         "noise": [noise[m] for m in tags.measures] * tags.factors
         + 0.01 * np.abs(centres) * is_flow,
         "gain": 0.03 * is_flow,
@@ -82,6 +82,7 @@ def untuned(hydraulics: Hydraulics, tags: Tags, history: Record) -> Tuning:
         HOUR,
         0.5,
         0,
+        0.0,
         ~np.isin(np.arange(len(rules.switches)), list(rules.obscure)),
         stds**2,
         centres,
@@ -105,7 +106,7 @@ def tuned(plant: NetworkPlant, history: Record) -> NetworkPlant:
     short = history.rows(slice(-max(_SHORT, min(int(2 * DAY / interval), 3 * _SHORT)), None))
     floors = _floors(plant.model, history)
     first = [
-        story for story, _ in stories(plant, short.rows(slice(-len(short.times) // 2, None)), 40)
+        story for story, _ in stories(plant, short.rows(slice(-len(short.times) // 2, None)), 40, 0)
     ]
     some = first[:: max(len(first) * len(hydraulics.places) // 1200, 1)]
     snapshots = [plant.snapshot(story.course.detail, story.about) for story in some]
@@ -120,7 +121,7 @@ def tuned(plant: NetworkPlant, history: Record) -> NetworkPlant:
 
     for turn, (record, gate) in enumerate([(short, 40), (short, 12), (history, 8), (history, 6)]):
         if turn == 1:
-            plant = _timed(plant, short.rows(slice(-len(short.times) * 2 // 3, None)))
+            plant = _timed(plant, short)
         tally = _Tally(plant, adjustment)
         model, rows = plant.model, linearised(_lenient(plant), record, gate, tally.add)
         for lap in range(3 if turn < 3 else 2):
@@ -155,7 +156,7 @@ class _Tally:
         self._seen = np.zeros(len(plant.model.tuning.seen))
         self._running, self._switched, self._defied = np.zeros((3, len(plant.model.tuning.obeys)))
 
-    def add(self, story: Story) -> tuple[np.ndarray, np.ndarray]:
+    def add(self, story: Story) -> Slopes:
         way, old = story.course.detail, story.forecast.memo
         commands, losses = way.stride.commands, self._plant.snapshot(way, story.about).losses
         self._seen = np.maximum(self._seen, np.abs(losses))
@@ -175,6 +176,13 @@ class _Tally:
         )
 
 
+def resolutions(model: Model) -> np.ndarray:
+    """The least noise that any instrument is taken to have."""
+    tags, least = model.tags, {"level": 0.004, "pressure": 0.008, "status": 0.05, "flow": 0.0}
+    of_flows = 5e-4 * np.abs(model.tuning.centres) * (tags.measures == "flow")
+    return tags.factors * [least[measures] for measures in tags.measures] + of_flows
+
+
 def _floors(model: Model, history: Record) -> np.ndarray:
     """The least variances. No sensor is better than its rounding, or than instruments are, and
     demands will drift more in a year than they did in the history."""
@@ -182,10 +190,11 @@ def _floors(model: Model, history: Record) -> np.ndarray:
     floors = 1e-6 * tuning.variances
     floors[kinds["slow"]], floors[kinds["speed"]] = 0.002**2, 0.0002**2
     floors[kinds["quick"]], floors[kinds["level"]] = 0.003**2, 0.002**2
-    floors[kinds["stride"]] = 0.01**2
-    least = {"level": 0.004, "pressure": 0.008, "status": 0.05, "flow": 0.0}
-    stds = tags.factors * [least[m] for m in tags.measures]
-    stds += 5e-4 * np.abs(tuning.centres) * (tags.measures == "flow")
+    floors[kinds["stride"]], floors[kinds["shared"]] = (
+        0.01**2,
+        np.square([0.02, 0.003, 0.001, 1e-4]),
+    )
+    stds = resolutions(model)
     for sensor in np.flatnonzero(tags.measures != "status"):
         steps = np.diff(np.unique(history.readings[:, sensor]))
         if np.count_nonzero(steps > 0) > 2:
@@ -222,12 +231,16 @@ def _tried(model: Model, rows: list[Row]) -> Model:
 
 
 def _timed(plant: NetworkPlant, record: Record) -> NetworkPlant:
-    """With the controllers' likeliest timing."""
+    """With the controllers' likeliest timing. They race, and one that falls far behind is out."""
     if not plant.model.hydraulics.rules.triggers:
         return plant
-    tuning = plant.model.tuning
-    plants = [
-        replace(plant, model=replace(plant.model, tuning=replace(tuning, timing=t)))
-        for t in range(3)
-    ]
-    return min(plants, key=lambda p: sum(s.cost for s, _ in stories(_lenient(p), record, 30)))
+    tunings = [replace(plant.model.tuning, timing=timing) for timing in range(3)]
+    plants = [replace(plant, model=replace(plant.model, tuning=tuning)) for tuning in tunings]
+    runs = {each: stories(_lenient(each), record, 30, rounds=0) for each in plants}
+    costs = dict.fromkeys(plants, 0.0)
+    for _ in record.times:
+        costs = {each: cost + next(runs[each])[0].cost for each, cost in costs.items()}
+        costs = {each: cost for each, cost in costs.items() if cost < min(costs.values()) + 100}
+        if len(costs) == 1:
+            break
+    return min(costs, key=costs.__getitem__)

@@ -34,6 +34,18 @@ class Witnesses:
             sorted({self._tank_at[place] for place in rules.watched(k) if place in self._tank_at})
             for k in range(len(switches))
         ]
+        # A station has a switch's own tags, its tanks' levels and the pressures at its ends.
+        is_tap = (tags.measures == "pressure") & (tags.at == network.ends[switches, :, None]).any(
+            axis=1
+        )
+        watching = np.zeros((len(switches), len(tanks)), bool)
+        for switch, watched in enumerate(self.watched):
+            watching[switch, watched] = True
+        stations = (watching @ watching.T | np.eye(len(switches), dtype=bool)) @ (
+            self.links | is_tap
+        )
+        stations |= watching @ self.tanks
+        self.kin = stations.T @ stations
         self._vague = [2.0 if measures == "flow" else 1.0 for measures, _ in hydraulics.places]
         districts = hydraulics.zones.districts
         homes = np.array(
