@@ -176,7 +176,7 @@ class Worth:
         if len(rows) > _MANY and not spread.is_plain(left := squares[rows] / known[rows]):
             varied = known * self._over_the_flow(name, found, rows, left)
         left = np.sort(squares[rows] / varied[rows])
-        spare = len(rows) - found[name].freedom
+        spare = np.isfinite(squares).sum() - found[name].freedom
         # Among few, the worst is judged by all the others.
         few = len(rows) < _FEW and sound.all()
         others = left[:-1].sum() / max(len(left) - 2, 1) if few else np.inf
