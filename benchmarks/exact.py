@@ -13,14 +13,13 @@ def ethier_steinman(x, y, z, t, viscosity=1.0, a=1.0, d=1.0):
     return _beltrami(decay * along(x, y, z), decay * along(y, z, x), decay * along(z, x, y))
 
 
-def abc(x, y, z, t, viscosity=0.1, drift=0.0):
-    """The decaying Arnold–Beltrami–Childress flow, carried along x at the speed `drift`."""
-    x, decay = x - drift * t, np.exp(-viscosity * t)
+def abc(x, y, z, t, viscosity=0.1):
+    """The decaying Arnold–Beltrami–Childress flow."""
+    decay = np.exp(-viscosity * t)
     a, b, c = decay, 0.8 * decay, 0.6 * decay
-    u, v, w, p = _beltrami(
+    return _beltrami(
         a * np.sin(z) + c * np.cos(y), b * np.sin(x) + a * np.cos(z), c * np.sin(y) + b * np.cos(x)
     )
-    return u + drift, v, w, p
 
 
 def landau_jet(x, y, viscosity=0.05, a=1.3):
