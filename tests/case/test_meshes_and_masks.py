@@ -76,6 +76,19 @@ SQUARE = (
 )
 
 
+def test_a_pipe_is_fitted_on_a_mesh_that_names_its_axis(tmp_path):
+    lines = "3\n1 1 2 7 1 1 2\n", "5\n1 1 2 7 1 1 2\n4 1 2 5 2 2 3\n5 1 2 6 3 3 4\n"
+    (tmp_path / "pipe.msh").write_text(SQUARE.replace(*lines))
+    x, y = np.random.default_rng(0).random((2, 200))
+    keys = {"domain": {"mesh": tmp_path / "pipe.msh"}, "boundary": {"6": "wall"}, "viscosity": 1}
+    flow = flowmend.fit(
+        {"z": x, "r": y, "u_z": 1 - y**2, "u_r": 0}, axisymmetric=True, effort="quick", **keys
+    )
+    assert {name: rate["value"] for name, rate in flow.summary["flow_rates"].items()} == {
+        "5": pytest.approx(-np.pi / 2, rel=0.01)
+    }
+
+
 @given(
     st.lists(st.tuples(st.integers(30, len(SQUARE) - 1), st.sampled_from("01239 -")), max_size=3)
 )

@@ -51,22 +51,23 @@ class Names:
     def openings(self) -> list[str]:
         """The named sides that fluid may pass through."""
         domain = self.flow.domain
-        unnamed = (
-            [] if REST in self.sides else [name for name in domain.edges if name in domain.sides]
+        meshed = (
+            [] if REST in self.sides else [name for name in domain.sides if name in domain.edges]
         )
-        closed = set()
-        for name, side in self.sides.items():
-            if name == REST or side.condition in ("wall", "slip", "axis") or not self._parts(name):
-                closed.add(name)
-            elif side.velocity:
-                surface = self.surfaces.side(self._parts(name))
-                velocity = np.r_[side.velocity, 0][: len(surface.normals), None]
-                through = np.where(surface.normals == 0, 0, velocity * surface.normals).sum(axis=0)
-                if (abs(through) < 1e-9 * self.flow.scales.speed).all():
-                    closed.add(name)
-            elif name in domain.holes and side.condition == "unknown":
-                closed.add(name)
-        return [name for name in dict.fromkeys([*self.sides, *unnamed]) if name not in closed]
+        named = dict.fromkeys([*self.sides, *meshed])
+        return [name for name in named if name != REST and self._is_open(name)]
+
+    def _is_open(self, name: str) -> bool:
+        side, parts = self.sides.get(name), self._parts(name)
+        if not (side and parts):
+            return bool(parts)
+        if side.velocity:
+            normals = self.surfaces.side(parts).normals
+            velocity = np.r_[side.velocity, 0][: len(normals), None]
+            through = np.where(normals == 0, 0, velocity * normals).sum(axis=0)
+            return not (abs(through) < 1e-9 * self.flow.scales.speed).all()
+        is_body = name in self.flow.domain.holes and side.condition == "unknown"
+        return not (is_body or side.condition in ("wall", "slip"))
 
     @property
     def spells(self) -> np.ndarray:

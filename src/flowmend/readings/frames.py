@@ -45,7 +45,7 @@ def _are_frames(sheets: list[Sheet]) -> bool:
     """PIV fields are, and so are files that give one quantity at the same places, CSV aside."""
     if sum(sheet.is_frame for sheet in sheets) > 1:
         return True
-    rivals = [sheet for sheet in sheets if not (_is_plain_csv(sheet) or sheet.sensors)]
+    rivals = [sheet for sheet in sheets if not _is_plain_csv(sheet)]
     rivals.sort(key=lambda sheet: list(sheet.numbers))
     return any(first.repeats(second) for first, second in pairwise(rivals))
 

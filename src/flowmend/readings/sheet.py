@@ -45,7 +45,7 @@ class Sheet:
         """Whether both give the same quantities at the same places."""
         return self.numbers.keys() == other.numbers.keys() and all(
             np.array_equal(self.numbers[axis], other.numbers[axis], equal_nan=True)
-            for axis in self.numbers.keys() & {"x", "y", "z"}
+            for axis in self.numbers.keys() & {"x", "y", "z", "sensor"}
         )
 
     def velocities(self) -> list[np.ndarray]:
