@@ -206,7 +206,10 @@ def _on_audit(audit: dict[str, Any]) -> list[str]:
     def number(value: float | None, otherwise: str) -> str:
         return otherwise if value is None else f"{value:.3g}"
 
-    ever, width = f">{audit['reach']:.2g}", max(3, *map(len, audit["sensors"]))
+    def span(seconds: float) -> str:
+        return f"{seconds / 3600:,.1f} h" if audit["reach"] > 7200 else f"{seconds:.3g}"
+
+    ever, width = f">{span(audit['reach'])}", max(3, *map(len, audit["sensors"]))
     heads = [
         "replaceable",
         "noise",
@@ -221,7 +224,10 @@ def _on_audit(audit: dict[str, Any]) -> list[str]:
         tag: [
             "yes" if found["replaceable"] else "no",
             *(f"{found[key]:.3g}" for key in ("noise", "std", "tolerance")),
-            *(number(found[key], ever) for key in ("lasts", "lasts_with_all_lost")),
+            *(
+                ever if found[key] is None else span(found[key])
+                for key in ("lasts", "lasts_with_all_lost")
+            ),
             f"{found['rank']}/{audit['states']}",
             number(found["condition"], "infinite"),
         ]
