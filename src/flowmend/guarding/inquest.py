@@ -222,6 +222,14 @@ class Inquest:
             gains,
         )
         gains += _ACQUITTAL * (is_near & (account.spiked > 0))  # it was stuck, and moves again
+        # A steady lie that ends with a jump has been mended, though the estimate may have strayed.
+        steps = (errors - account.latest) * accused
+        undone = -steps * np.sign(account.offset) > np.maximum(
+            0.6 * abs(account.offset), 4 * account.exposure
+        )
+        gains[
+            undone & (account.accused > 2) & (is_near | (abs(errors) < abs(account.latest) / 3))
+        ] = _ACQUITTAL
         gains = np.where(sample.copied, -np.inf, gains * present)
         objects = accused & (gains < 0)
         needed = np.where(account.accused == 1, _BRIEF, _ACQUITTAL)
@@ -237,6 +245,10 @@ class Inquest:
             * ~(present & (evidence >= needed)),
             agreed=(account.agreed + present) * (accused & ~objects),
             patience=evidence,
+            latest=np.where(present, result.errors, account.latest),
+            exposure=np.where(
+                present, 0.7 * account.exposure * accused + 0.3 * abs(steps), account.exposure
+            ),
             usual=np.maximum(
                 account.usual * accused, abs(errors) * (caught | objects)
             ),  # the worst

@@ -101,6 +101,7 @@ class Story:
             + fit / 2
             + (np.log(sizes[self.refused]) + 0.5).sum()
             + scene.price * liars
+            + self.hearing.plant.credit @ (self.refused & self.allowed)
             + np.minimum(scores[scene.doubted] ** 2 / 2, _PLEA).sum()
         )
 

@@ -67,6 +67,10 @@ class SwitchedPlant(Protocol):
     def kin(self) -> np.ndarray:
         """(sensors, sensors): which others go by the same controller, and so may lie with each."""
 
+    @property
+    def credit(self) -> np.ndarray:
+        """What it costs besides to blame each sensor, where a real change often looks like its lie."""
+
     def odds(self, upset: int, size: float, course: Course) -> float:
         """What an upset costs for being so many times its first jump."""
 

@@ -42,9 +42,10 @@ class Faults(NamedTuple):
     def of(cls, plant: SwitchedPlant) -> "Faults":
         none, found = np.zeros(len(plant.scales)), list[tuple]()
         for sensor in np.flatnonzero(~plant.binary):
-            stock = plant.stocks[:, sensor]
+            stock, credit = plant.stocks[:, sensor], plant.credit[sensor]
             # A stock that drifts is much like a leak, and a real change is the safer guess.
-            found += [(none, sensor, 1, 0, -1, 0), (none, sensor, 1, 1, -1, 1 + 2 * stock.any())]
+            found += [(none, sensor, 1, 0, -1, credit)]
+            found += [(none, sensor, 1, 1, -1, credit + 1 + 2 * stock.any())]
             found += [(stock, sensor, -1, 0, -1, 4)] * int(stock.any())
         found += [(upset.jumps[:, 0], -1, 0, 0, i, 2) for i, upset in enumerate(plant.upsets)]
         jumps, *others = map(np.array, zip(*found, strict=True))

@@ -43,7 +43,8 @@ def habits_of(plant: NetworkPlant, history: Record, on_change: np.ndarray) -> Ha
             longest = np.diff(np.flatnonzero(np.r_[True, steps != 0, True])).max() - 1
             # Repeats come in runs, while a signal is calm. One over twice the longest is rare.
             rare = 1e-12 ** (1 / (2.5 * longest + 3))
-            repeats[sensor] = max(np.mean(steps[np.isfinite(steps)] == 0), rare)
+            chance = min(finest[sensor] / (np.nanmedian(np.abs(steps)) + 1e-300), 0.5)
+            repeats[sensor] = max(np.mean(steps[np.isfinite(steps)] == 0), rare, chance)
     spread = np.nanstd(history.readings, axis=0)
     return Habits(
         float(np.median(np.diff(history.times))),

@@ -60,8 +60,9 @@ class NetworkPlant:
 
     @cached_property
     def upsets(self) -> tuple[Upset, ...]:
-        """Each pump's speed by a tenth, and at each site a leak of a tenth of the local use."""
-        hydraulics, (*_, speeds, leaks, slow) = self.model.hydraulics, self.model.parts
+        """Each pump's speed by a tenth; at each site a leak of a tenth of the local use; and a
+        surge of each zone's demand, which is part of normal operation."""
+        hydraulics, (_, quick, speeds, leaks, slow) = self.model.hydraulics, self.model.parts
         network, eye, districts = hydraulics.network, np.eye(slow.stop), hydraulics.zones.districts
         upsets = [
             Upset(f"speed of {network.links[link]}", 0.1 * eye[:, [state]])
@@ -71,19 +72,34 @@ class NetworkPlant:
         for site, node in enumerate(hydraulics.leaks):
             others = np.flatnonzero(districts[hydraulics.leaks] == districts[node])
             jumps = np.c_[eye[:, leaks][:, site], 0.3 * eye[:, leaks][:, others]]
-            size = 0.1 * max(uses[districts[node]], 0.02 * uses.sum())
+            size = 0.1 * max(uses[districts[node]], self._passing(node), 0.02 * uses.sum())
             upsets.append(Upset(f"leakage near {network.nodes[node]}", size * jumps))
-        return tuple(upsets)
+        zones = range(quick.start, quick.start + hydraulics.loads.shape[1])
+        return (*upsets, *(Upset("demand", 0.2 * eye[:, [zone]]) for zone in zones))
 
     @property
     def kin(self) -> np.ndarray:
         return self.witnesses.kin
+
+    @cached_property
+    def credit(self) -> np.ndarray:
+        """A meter on a pipe or a valve has no curve to check it, and every leak moves it."""
+        on_pump = self.witnesses.links[: len(self.model.hydraulics.pumps.links)].any(axis=0)
+        return 6.0 * (self._corrected[0] & ~on_pump)
+
+    def _passing(self, node: int) -> float:
+        """The typical flow through the meters at a node."""
+        tags, ends = self.model.tags, self.model.hydraulics.network.ends
+        meters = [s for s in np.flatnonzero(self._corrected[0]) if node in ends[tags.at[s]]]
+        return float(np.abs(self.model.tuning.centres / tags.factors)[meters].max(initial=0))
 
     def odds(self, upset: int, size: float, course: Course) -> float:
         """The cost of an upset of this size. One that undoes an earlier one is likely. Pumps slow
         down more often than they speed up, and water leaks out, not in."""
         jump, belief = self.upsets[upset].jumps[:, 0], course.belief
         state, (*_, speeds, leaks, _) = jump.argmax(), self.model.parts
+        if state < speeds.start:
+            return size**2 / 30 - 5
         if state < speeds.stop:
             before = (belief.mean[state] - 1) / jump[state]
         else:
@@ -97,7 +113,9 @@ class NetworkPlant:
         is_odd = after > max(before, 0) if state < speeds.stop else after < min(before, 0)
         # A leak can explain almost anything, and it seldom starts just while sensors lie.
         chance = 10.0 * (state >= speeds.stop and course.detail.step.scene.doubted.any())
-        return chance + (after**4 / 4 + 2 if is_odd else 2 * np.log1p((after / 3) ** 2))
+        return chance + (
+            min(size**4, after**4) / 4 + 2 if is_odd else 2 * np.log1p((size / 3) ** 2)
+        )
 
     def resting(self, readings: np.ndarray) -> np.ndarray:
         return self.witnesses.resting(readings)

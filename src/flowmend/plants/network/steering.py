@@ -171,7 +171,7 @@ class Step:
         hydraulics, depths = self.model.hydraulics, np.ptp(self.model.tuning.limits, axis=0)
         districts = hydraulics.zones.districts[hydraulics.tanks]
         beside = np.isin(districts, districts[(self._start.brims != 0) | (made.brims != 0)])
-        return 0.25 * made.kicks[1] + depths * (0.15 * self._unread + 0.04 * beside)
+        return 0.25 * made.kicks[1] + depths * (0.15 * self._unread + 0.04 * beside + 0.012)
 
     def _cost(self, made: Stride, variances: np.ndarray) -> tuple[float, np.ndarray]:
         start, memo, price = self._start, self.prior.memo, self.scene.price + 1
@@ -225,7 +225,7 @@ class Step:
         ]:
             for command in [c for c in rules.commands[switch] if c != made.commands[switch]][:3]:
                 yield self.course(way.forced | {switch: command}, way.brimming, way.is_loose)
-        if troubled is not None and not way.is_loose and self._looseness(made).any():
+        if troubled is not None and not way.is_loose:
             yield self.course(way.forced, way.brimming, is_loose=True)
         low, high = self.model.tuning.limits
         stds = np.sqrt(memo["ahead"] + self._slack**2)

@@ -145,7 +145,7 @@ def stride(
         change = before - np.where(brims * rates > 0, 0, rates)
         blur = max((plan.blur for plan in plans.values()), default=0.0)
         places = [hydraulics.places[p.premise.subject] for p in plans.values() if p.premise]
-        causes += [hydraulics.tanks.searchsorted(at) for what, at in places if what == "level"]
+        causes += [int(hydraulics.tanks.searchsorted(at)) for what, at in places if what == "level"]
         if causes and 0 < share < 1:
             # A tank that is higher than was thought gets to its mark sooner.
             sooner = np.eye(tanks)
@@ -176,7 +176,13 @@ def _plans(
     done: set[int],
 ) -> dict[int, Urge]:
     """The switches still to come. A plan keeps its premise only if that sets its moment."""
-    wanted = {switch: urge.command for switch, urge in urges.items() if urge.margin > 0} | forced
+    # Links that go by one and the same mark switch together.
+    fired = {
+        u.premise: forced[s] == u.command
+        for s, u in urges.items()
+        if s in forced and u.margin > -_NEAR
+    }
+    wanted = {s: u.command for s, u in urges.items() if fired.get(u.premise, u.margin > 0)} | forced
     plans = {}
     for switch, command in wanted.items():
         if switch in done or command == commands[switch]:
@@ -190,6 +196,10 @@ def _plans(
         elif is_ruled and urge.blur < 1.2 * _ANYWHEN:
             plans[switch] = urge
         else:  # a link that nobody sees may even have switched in another step
-            blur = _ANYWHEN if switch in forced else min(max(urge.blur, _ANYWHEN), 1)
+            blur = (
+                _ANYWHEN
+                if switch in forced or urge.premise in fired
+                else min(max(urge.blur, _ANYWHEN), 1)
+            )
             plans[switch] = Urge(SURE, command, 0.5, blur)
     return plans

@@ -12,7 +12,7 @@ from flowmend.plants.network.witnesses import Witnesses
 from flowmend.plants.network.zones import DAY
 
 _OFF_SPEED = 0.03  # the least departure of a pump's speed that is reported
-_NOTICE = 2 * HOUR  # for which a leak's event stays open. The estimate keeps the leak.
+_NOTICE = HOUR  # for which a leak's event stays open. The estimate keeps the leak.
 _STALE, _REMINDER = 3 * DAY, 7 * DAY
 
 
@@ -55,7 +55,9 @@ def troubles(
 
     districts, flows = hydraulics.zones.districts[hydraulics.leaks], belief.mean[leaks]
     leaked = memo["leaked"].copy()
-    for site in (upset - len(departures) for upset in upsets if upset >= len(departures)):
+    for site in (
+        upset - len(departures) for upset in upsets if 0 <= upset - len(departures) < len(flows)
+    ):
         leaked[districts == districts[site]] = -1e300
         leaked[site] = scene.time
     for site in np.flatnonzero(scene.time - leaked < _NOTICE).tolist():
@@ -63,14 +65,19 @@ def troubles(
         total, node = flows[inside].sum(), network.nodes[hydraulics.leaks[site]]
         std = np.sqrt(abs(inside @ belief.covariance[leaks, leaks] @ inside))
         size = f"{abs(total) / 1e3 / unit.factor:.3g} ± {std / 1e3 / unit.factor:.2g} {unit.symbol}"
+        snapshot = hydraulics.snapshot(memo["anchor"], memo["commands"], memo["brims"])
+        slopes = snapshot.slopes[:, leaks.start + site]
+        rises = slopes[hydraulics.inflows] * HOUR / hydraulics.areas(belief.mean[model.parts[0]])
+        felt = np.abs(slopes[: len(wrong)] + rises @ witnesses.tanks) * model.tags.factors
+        felt /= np.sqrt(model.noise + (0.01 * model.tuning.centres) ** 2)
         if abs(total) > 2 * std:
             note(
                 f"leak {districts[site]}",
-                (witnesses.homes == districts[site]).any(axis=1)
-                & (model.tags.measures != "status"),
+                felt >= max(0.2 * felt.max(), 1e-9),
                 "leak" if total > 0 else "demand",
                 f"{size} {'more' if total > 0 else 'less'} than usual leaves the network near "
-                f"{node}{', as by a leak or a hydrant' * int(total > 0)}. The sound sensors agree.",
+                f"{node}{', as by a leak or a hydrant' * int(total > 0)}. "
+                "The sound sensors agree, but a meter that is alone in showing it may be off instead.",
             )
 
     # A lie ends, or is mended. A misfit of pressures and flows for days on end is the model's.

@@ -54,9 +54,9 @@ class Witnesses:
                 for at, linked in zip(tags.at, on_link, strict=True)
             ]
         )
-        self.homes = districts[homes]  # (sensors, 2)
+        homes = districts[homes]  # (sensors, 2)
         sides = districts[network.ends[switches]]
-        self._near = (sides[:, None, :, None] == self.homes[:, None, :]).any(axis=(2, 3))
+        self._near = (sides[:, None, :, None] == homes[:, None, :]).any(axis=(2, 3))
 
     def running(self, readings: np.ndarray) -> dict[int, bool]:
         """Whether each link is on, if a tag says. A valve that passes nothing may yet be open."""

@@ -63,7 +63,7 @@ class Zones:
             np.vstack([shapes, *tides]),
             np.minimum(ranks[kinds], _MOST_KINDS - 1),
             districts,
-            _leaks(network, graph, loads, taps),
+            _leaks(network, graph, loads, taps, places),
         )
 
 
@@ -120,15 +120,20 @@ def _cells(
         seeds.append(int(np.argsort(far)[-1 - np.count_nonzero(far) // 5]))
 
 
-def _leaks(network: Network, graph: csr_array, loads: np.ndarray, taps: list[int]) -> np.ndarray:
-    """The heart of each zone, and then the pressure taps that lie farthest from those."""
+def _leaks(
+    network: Network, graph: csr_array, loads: np.ndarray, taps: list[int], places: list[Place]
+) -> np.ndarray:
+    """The heart of each zone, both ends of each metered pipe or valve, and then the pressure taps
+    that lie farthest from those."""
     sites = []
     for load in np.abs(loads.T)[np.argsort(-np.abs(loads).sum(axis=0))]:
         members = np.flatnonzero(load)
         some = members[:: len(members) // 12 + 1]
         spans = np.minimum(dijkstra(graph, False, some)[:, members], 1e7)
         sites.append(int(some[(spans @ load[members]).argmin()]))
-    sites = list(dict.fromkeys(sites))
+    metered = [at for what, at in places if what == "flow" and network.link_kinds[at] != "pump"]
+    ends = network.ends[metered[:_MOST_LEAKS]].ravel()
+    sites = list(dict.fromkeys(sites + ends[network.node_kinds[ends] == "junction"].tolist()))
     taps = [tap for tap in taps if network.node_kinds[tap] == "junction"]
     while taps and len(sites) < max(_MOST_LEAKS, loads.shape[1] + 8):
         far = dijkstra(graph, False, sites, min_only=True)[taps]
