@@ -2,9 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.io import loadmat
+from scipy.ndimage import gaussian_filter
 
 import flowmend
+from flowmend.case import load_case
 from flowmend.flow import unknowns
+from flowmend.flow.frames import sound_frames
+from flowmend.flow.problem import Problem
+from flowmend.flow.worth import Worth
+from flowmend.readings import read_readings
 
 
 def taylor_green(drift, viscosity):
@@ -83,6 +89,44 @@ def test_a_mistimed_frame_is_set_aside(drifting):
     velocity, pressure, _ = drifting.errors(flow, instant(drifting, 8.1))
     assert velocity < 0.002
     assert pressure < 0.03
+
+
+def test_spurious_vectors_and_a_dark_frame_are_set_aside(decaying):
+    readings, random = frames(decaying, np.arange(30) / 6, 0.02), np.random.default_rng(1)
+    bad = (random.random(len(readings)) < 0.05) | (readings.t == 2)
+    readings.loc[bad, ["u", "v"]] += random.choice([-1, 1], (bad.sum(), 2))
+    flow = flowmend.fit(readings, viscosity=0.05, effort="quick")
+    assert flow.summary["frames_set_aside"] == pytest.approx([2])
+    assert list(flow.rejected.row) == list(np.flatnonzero(bad))
+    assert decaying.errors(flow, instant(decaying, 2.0))[0] < 0.008
+
+
+def test_a_mistimed_first_frame_is_found_under_noise(flow_data):
+    stored = loadmat(flow_data / "cylinder_wake" / "cylinder_nektar_wake.mat")
+    (x, y), (u, v) = stored["X_star"].T[:, :, None], stored["U_star"].swapaxes(0, 1)
+    u, v = (np.random.default_rng(0).normal(part, 0.1 * part.std()) for part in (u, v))
+    table = dict(zip("xytuv", np.broadcast_arrays(x, y, stored["t"].T, u, v), strict=True))
+    readings = read_readings({name: column[::3].ravel() for name, column in table.items()})
+    observations = Worth(Problem.pose(load_case({}), readings)).observations()
+    assert list(np.flatnonzero(~sound_frames(observations))) == [0]
+
+
+def test_eddies_beyond_the_network_are_kept_and_their_gaps_filled(tmp_path):
+    """Frozen eddies, carried along x by three cells a frame."""
+    random = np.random.default_rng(0)
+    eddies = gaussian_filter(random.normal(size=(2, 120, 24)), (0, 2, 2))
+    t, x, y = np.indices((20, 40, 24))
+    u, v = eddies[:, x - 3 * t + 60, y] / eddies.std() / 2 + [[[[3]]], [[[0]]]]
+    hidden = (np.abs(x - 5 - 7 * t % 30) < 4) & (np.abs(y - 4 - 5 * t % 16) < 4)
+    table = {"x": x, "y": y, "t": t, "u": random.normal(u, 0.01), "v": random.normal(v, 0.01)}
+    fitted = flowmend.fit({n: c[~hidden] for n, c in table.items()}, viscosity=1e-3, effort="quick")
+    fitted.save(tmp_path / "model.flowmend")
+    at = flowmend.load(tmp_path / "model.flowmend").at(np.c_[x.ravel(), y.ravel()], t.ravel())
+    misses = (at["u"] - u.ravel()).reshape(u.shape)
+    assert fitted.summary["noise"]["u"] == pytest.approx(0.01, rel=0.5)
+    assert misses[~hidden].std() < 0.015
+    assert misses[hidden].std() < 0.15
+    assert np.mean((np.abs(misses.ravel()) < 1.96 * at["u_std"])[hidden.ravel()]) > 0.88
 
 
 def test_error_bars_grow_in_a_break_between_recordings(drifting):

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import matplotlib as mpl
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
@@ -11,6 +12,7 @@ import flowmend
 from flowmend.case import load_case
 from flowmend.flow.problem import Problem
 from flowmend.readings import read_readings
+from flowmend.report import aside
 from flowmend.report import fit as fit_module
 from flowmend.report.maps import BARE, Colours
 from flowmend.report.page import Plot, Section, Table, page
@@ -30,9 +32,8 @@ def drawn(monkeypatch):
 
     def drawn(flow, problem):
         figures = []
-        monkeypatch.setattr(
-            fit_module, "Plot", lambda figure, text: figures.append(figure) or Plot(figure, text)
-        )
+        for module in (fit_module, aside):
+            monkeypatch.setattr(module, "Plot", lambda f, text: figures.append(f) or Plot(f, text))
         html = fit_module.fit_report(flow, problem)
         every = [axes for figure in figures for axes in figure.axes]
         return html, {axes.get_title() or axes.get_ylabel(): axes for axes in every}
@@ -111,6 +112,33 @@ def test_unsteady_flow_gets_a_trace(drawn):
     assert "All maps show t = 1000 ms." in html
     times, values = axes["u [cm/s]"].lines[0].get_data()
     np.testing.assert_allclose(values, 100 + times / 20, atol=3)
+
+
+def test_what_was_set_aside_is_marked_and_listed(drawn):
+    random = np.random.default_rng(0)
+    x, y = random.uniform(size=(2, 300))
+    u, v = random.normal([1 + y, 0 * y], 0.01)
+    u[[4, 200]] = -9999, 3
+    sensor = np.where(x < 0.5, MARKUP, "right")
+    html, axes = drawn(*fitted(pd.DataFrame({"x": x, "y": y, "u": u, "v": v, "sensor": sensor})))
+    marks = axes["Set aside, over the speed"].collections[-1].get_offsets()
+    np.testing.assert_allclose(marks, np.column_stack([x, y])[[4, 200]])
+    assert len(axes["Readings of u"].collections[0].get_offsets()) == 298
+    assert ">-9999<" in html
+    assert "&lt;script&gt;" in html
+    assert "<script" not in html
+
+
+def test_a_3d_flow_is_drawn_on_three_planes(drawn):
+    x, y, z = np.indices((11, 11, 5)).reshape(3, -1) / [[10], [10], [2]]
+    readings = {"x": x, "y": y, "z": z, "u": z, "v": 0 * z, "w": 1 + 0 * z}
+    html, axes = drawn(*fitted(readings, viscosity=0.1))
+    assert "The maps show the plane z = 1." in html
+    assert axes["Readings of u"].collections[0].get_array().std() == 0
+    assert axes["Fitted w"].images[0].get_array().mean() == pytest.approx(1, abs=0.01)
+    side = axes["u, through the plane"]
+    assert (side.get_xlabel(), side.get_ylabel()) == ("y", "z")
+    assert side.images[0].get_array()[-1].mean() == pytest.approx(2, abs=0.05)
 
 
 def test_a_singular_corner_does_not_set_the_colours():

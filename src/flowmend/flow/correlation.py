@@ -52,23 +52,23 @@ class Grid:
         return [int(index.max()) + 1 for index in self.cells]
 
     def overlap(self, columns: list[np.ndarray]) -> tuple[float, float]:
-        """The redundancy of the noise in the columns, and its variance (0 if unknown).
+        """The redundancy of the noise in columns of `rows`, and its variance (0 if unknown).
 
         Second differences along every axis remove the flow. As their lag grows, they grow until
         the windows no longer overlap, and then stay level until the flow shows through.
         """
         fields = np.full((len(columns), *self.shape), np.nan)
         for field, values in zip(fields, columns, strict=True):
-            field[self.cells] = values[self.rows]
+            field[self.cells] = values
         axes = [axis for axis in range(2, fields.ndim) if fields.shape[axis] >= _FEWEST_LINES]
         levels, slopes = [_roughness(fields, axes, 1)], [np.inf]
         for lag in range(2, _LONGEST_LAG + 1):
             levels.append(_roughness(fields, axes, lag))
             if len(axes) < 2 or not (levels[-2] > 0 and levels[-1] > 0):
                 return 1.0, 0.0
-            # For each axis, smooth flow gives 4, overlapping windows 1 to 1.7, and white noise 0.
+            # For each axis, smooth flow gives 4, overlapping windows 1 to 2, and white noise 0.
             slopes.append(np.log(levels[-1] / levels[-2]) / np.log(lag / (lag - 1)) / len(axes))
-            if slopes[1] > 3:
+            if slopes[-1] > (3 if lag == 2 else 2.4):
                 return _summed(levels[:1], len(axes))
             if slopes[-1] < (0.4 if lag == 2 else 0.8):
                 return _summed(levels[:-1], len(axes))

@@ -58,21 +58,21 @@ def _fit(problem: Problem, device: Device, progress: Progress, states: list[Stat
     progress(0.95, "Working out the error bars")
     state, times, rejects = trained.state, worth.ledger.times[worth.frames], worth.rejects()
     set_aside = worth.ledger.times[~worth.frames] * scales.length / scales.speed + scales.start
-    uneven = {name: worth.unevenness(name) for name in state.misfits}
-    noise = dict(zip(uneven, np.sqrt(state.variances * list(uneven.values())), strict=True))
+    variances = zip(state.misfits, state.variances, strict=True)
+    noise = {name: worth.unweighted(name, v, state.used)[0] ** 0.5 for name, v in variances}
     states.append(state)
     findings = Findings(
         viscosity=state.viscosity,
         viscosity_std=viscosity_std(state) if viscosity is None else 0.0,
         noise=noise,
-        held_out={n: (total * uneven[n], count) for n, (total, count) in trained.held_out.items()},
+        held_out=trained.held_out,
         imbalance=state.imbalance,
         overruled=trained.overruled,
         conserves_mass=not state.layer.form.leaky,
         rows=len(worth.ledger.place) - len(rejects.rows),
         set_aside=rejects.counts,
-        redundancy=worth.redundancy,
-        sensors=worth.sensor_noise,
+        redundancy={name: of.redundancy for name, of in worth.noises.items()},
+        sensors={n: of.by_sensor for n, of in worth.noises.items() if of.by_sensor is not None},
         frames_set_aside=set_aside.tolist(),
         network={"units": len(state.layer), "modes": len(state.setting.timeline)},
     )

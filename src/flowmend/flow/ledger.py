@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ class Weights:
     def times(self, sound: np.ndarray) -> "Weights":
         return replace(self, net=sound * (1.0 if self.net is None else self.net))
 
-    def of_squares(self, misses: np.ndarray) -> np.ndarray:
+    def squares(self, misses: np.ndarray) -> np.ndarray:
         return misses**2 * (1.0 if self.net is None else self.net)
 
     def distance(self, other: "Weights") -> float:
@@ -73,6 +74,11 @@ class Ledger:
     @property
     def axes(self) -> list[np.ndarray]:
         return [self.columns[name] for name in "xyz" if name in self.columns]
+
+    @cached_property
+    def sensors(self) -> np.ndarray | None:
+        """Each row's, as its place among the labels."""
+        return self.columns["sensor"].astype(int) if "sensor" in self.columns else None
 
     def values(self, name: str, rows: slice = slice(None)) -> np.ndarray:
         return self.scales.value(name, self.columns[name][rows])

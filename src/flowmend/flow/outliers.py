@@ -52,7 +52,8 @@ def convicted(
     def apart(values: np.ndarray) -> np.ndarray:
         return np.linalg.norm(values[around] - values[rows, None], axis=2)
 
-    changes = apart(fitted)
+    changes = np.einsum("rnc,rc->rn", fitted[around] - fitted[rows, None], misses[rows])
+    changes /= sizes[:, None]  # along the miss
     near = changes * _REACH / np.maximum(apart(points), _REACH)
     least, most = (np.sqrt(np.mean(part**2, axis=1)) for part in (0.3 * near, changes))
     # Where the network is at fault, it misses the neighbours too.

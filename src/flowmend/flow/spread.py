@@ -7,6 +7,7 @@ import numpy as np
 
 from flowmend.flow.neighbours import nearest
 
+FEW = 30  # readings, too few to show the shape of their noise
 _MEDIAN = 0.4549  # of a squared standard normal
 _CLIP, _CLIPPED_MEAN = 9.0, 0.995  # squared standard scores are cut off here, and their mean then
 _FEWEST = 6  # readings that can show a group's noise
@@ -18,8 +19,8 @@ def is_plain(squares: np.ndarray) -> bool:
 
     A few cannot show that.
     """
-    count, mean = len(squares), squares.mean()
-    return count > 30 and bool(
+    count, mean = len(squares), squares.sum() / max(len(squares), 1)
+    return count > FEW and bool(
         squares @ squares / count <= (3 + 3 * np.sqrt(24 / count)) * mean**2
         and squares.max() <= 2 * np.log(300 * count) * mean
     )

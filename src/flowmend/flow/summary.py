@@ -98,7 +98,7 @@ def summarise(problem: Problem, found: Findings) -> dict[str, Any]:
             label: {
                 name: summary["noise"][name] * float(shares[number]) ** 0.5
                 for name, shares in found.sensors.items()
-                if np.isfinite(shares[number])
+                if number < len(shares) and np.isfinite(shares[number])
             }
             for number, label in enumerate(readings.sensors)
         }

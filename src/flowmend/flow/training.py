@@ -84,10 +84,11 @@ def train(
         _review(state, worth, effort, grown=True)
 
     progress(0.9, "Checking against held-out readings")
-    held_out = {
-        name: (misfit.errors(state.weights) @ ~used, misfit.moments.samples @ ~used)
-        for name, misfit in state.misfits.items()
-    }
+    held_out: dict[str, tuple[float, float]] = {}
+    for name, misfit in state.misfits.items():
+        mean = misfit.errors(state.weights) @ ~used / (misfit.moments.samples @ ~used or 1)
+        mean, count = worth.unweighted(name, mean, ~used)
+        held_out[name] = mean * count, count
     found, expected = state.sacrifice
     spare = sum(m.moments.samples @ used for m in state.misfits.values()) - expected / 2
     overruled = spare > 100 and found > 2 * expected + 0.3 * spare and state.variances.max() > 1e-4
@@ -120,7 +121,12 @@ def _modes_of_the_sound(
 
 def _review(state: State, worth: Worth, effort: Effort, grown: bool) -> None:
     """Judge the readings again, now that the equations have a say."""
+    upheavals = worth.upheavals
     while worth.review(state, grown):
+        if worth.upheavals == upheavals:
+            _converge(state, 1, effort.tolerance)
+            return
+        upheavals = worth.upheavals
         _converge(state, effort.steps // 2, effort.tolerance)
 
 

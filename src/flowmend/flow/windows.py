@@ -19,7 +19,7 @@ def window_of(problem: Problem, places: np.ndarray) -> tuple[np.ndarray, np.ndar
     if len(near := np.flatnonzero(shapely.dwithin(walls, shapely.points(centres), sides.max()))):
         # A window that a wall cuts becomes a whole one with the same centroid and second moments.
         fine = centres[near, None] + _square(_FINE) * sides
-        wet = shapely.intersects_xy(region, fine)
+        wet = shapely.intersects_xy(region, fine[..., 0], fine[..., 1])
         outside = shapely.points(fine[~wet])
         wet[~wet] = shapely.distance(walls, outside) > shapely.distance(region, outside) + 1e-9
         shares = (wet + 1e-9) / (wet + 1e-9).sum(axis=1, keepdims=True)
