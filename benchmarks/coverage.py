@@ -5,6 +5,7 @@ viscosity. All readings are simulated. The target for each share is 90 to 99%.
 """
 
 import argparse
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -72,6 +73,10 @@ class Case:
     options: dict = field(default_factory=dict)
     share: float = 1.0  # of the seeds, for a slow case
 
+    @property
+    def available(self) -> bool:
+        return self.flow not in (step, wake) or DATA.exists()
+
     def sample(self, count: int, random: np.random.Generator, grid: bool = False) -> pd.DataFrame:
         low, high = np.transpose(self.bounds)
         points = random.uniform(low, high, (count, len(low)))
@@ -86,29 +91,31 @@ class Case:
         axes = [points[axis].to_numpy() for axis in "xyt" if axis in points]
         return points.assign(**dict(zip("uvp", self.flow()(*axes), strict=True)))
 
-    def read(self, spreads: pd.Series, random: np.random.Generator) -> pd.DataFrame:
+    def read(
+        self, spreads: pd.Series, random: np.random.Generator, spurious: float = 0.03
+    ) -> pd.DataFrame:
         table = self.sample(self.count, random, self.piv).drop(columns="p")
-        spurious = self.piv & (random.random(len(table)) < 0.03)
+        false = self.piv & (random.random(len(table)) < spurious)
         for name, spread in spreads.items():
             noise = random.normal(size=len(table))
             if self.piv:
                 side = round(self.count**0.5)
                 noise = 2 * uniform_filter(noise.reshape(side, side), 2, mode="wrap").ravel()
             table[name] += self.noise * spread * noise
-            table.loc[spurious, name] = random.uniform(-1, 1, spurious.sum())
+            table.loc[false, name] = random.uniform(-1, 1, false.sum())
         return table
 
 
 WINDOW = [[-0.5, 1], [-0.5, 1]]
 CASES = {
     "Kovasznay, Re 20": Case(lambda: kovasznay, WINDOW, 0.05, 1000, 0.1),
-    "Cavity, Re 400": Case(cavity, [[0.003, 0.997]] * 2, 1 / 400, 2500, 0.1),
+    "Cavity, Re 400": Case(cavity, [[0.003, 0.997]] * 2, 1 / 400, 2500, 0.1, share=0.5),
     "Behind a step, as PIV": Case(step, [[2.05, 3.5], [0.05, 1.95]], 0.01, 2500, 0.05, piv=True),
     "Landau's jet, axisymmetric": Case(
         lambda: landau_jet, [[1, 3], [0, 1.5]], 0.05, 1000, 0.05, options={"axisymmetric": True}
     ),
     "Taylor–Green, drifting": Case(
-        lambda: taylor_green, [[0, 4], [0, 4], [0, 5]], 0.05, 3000, 0.1, share=0.5
+        lambda: taylor_green, [[0, 4], [0, 4], [0, 5]], 0.05, 3000, 0.1, share=0.3
     ),
     "Raissi's wake, scattered": Case(
         wake,
@@ -117,7 +124,7 @@ CASES = {
         5000,
         0.05,
         steps=(7 / 99, 4 / 49, 0.1),
-        share=0.2,
+        share=0.1,
     ),
     "Kovasznay, 15 readings": Case(
         lambda: kovasznay, WINDOW, 0.05, 15, 0.1, options={"domain": {"box": WINDOW}}
@@ -155,14 +162,15 @@ def trial(case: Case, seed: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=40)
+    parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--only", default="", help="a part of the names of the flows to run")
     options, rows = parser.parse_args(), {}
     for name, case in CASES.items():
-        if options.only not in name or (case.flow in (step, wake) and not DATA.exists()):
+        if options.only not in name or not case.available:
             continue
         seeds = range(1000, 1000 + max(round(case.share * options.seeds), 1))
         rows[name] = {"seeds": len(seeds), **pd.DataFrame(trial(case, s) for s in seeds).mean()}
+        print(name, {key: round(value, 3) for key, value in rows[name].items()}, file=sys.stderr)
     print(pd.DataFrame(rows).T.round(3).to_string())
 
 

@@ -66,16 +66,19 @@ class Observations:
 
 def distinct(points: np.ndarray, most: float = np.inf) -> tuple[np.ndarray, np.ndarray, bool]:
     """The distinct rows of `points`, the one that each row is, and whether any were merged."""
-    low, extent = points.min(axis=0), np.ptp(points, axis=0)
-    unit = (points - low) / np.where(extent > 0, extent, 1)
-    bits = 62 // max(unit.shape[1], 2)
-    cells, merged = 2.0 ** (bits - 1), False
-    while True:
-        keys = (unit * cells + 0.5).astype(np.int64) @ (1 << bits) ** np.arange(unit.shape[1])
-        _, index, counts = np.unique(keys, return_inverse=True, return_counts=True)
-        if len(counts) <= most:
-            break
-        cells = 0.9 * cells if merged else most ** (1 / unit.shape[1]) - 2
-        merged = True
+    units = [(axis - axis.min()) / (np.ptp(axis) or 1) for axis in points.T]
+
+    def keys(cells: float, rows: slice = slice(None)) -> Any:
+        parts = ((unit[rows] * cells + 0.5).astype(np.int64) for unit in units)
+        return sum(part * int(cells + 2) ** axis for axis, part in enumerate(parts))
+
+    finest = 2.0 ** (62 // max(len(units), 2) - 1)
+    # A part of the rows can show that there are too many, and spare sorting them all.
+    merged = len(points) > 4 * most and len(np.unique(keys(finest, slice(int(2 * most))))) > most
+    if not merged:
+        _, index, counts = np.unique(keys(finest), return_inverse=True, return_counts=True)
+    if merged := merged or len(counts) > most:
+        counts = np.bincount(cell := keys(most ** (1 / len(units)) - 2))
+        index, counts = (np.cumsum(counts > 0) - 1)[cell], counts[counts > 0]
     means = np.column_stack([np.bincount(index, axis) / counts for axis in points.T])
     return means, index, merged
