@@ -1,5 +1,6 @@
 """The two ways in which flowmend fails, each with its exit status."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -22,11 +23,14 @@ class RunError(FlowmendError, RuntimeError):
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Turn a failed import into the command that installs the extra."""
+    """Turn a failed import into the command that installs the extra.
+
+    flowmend is installed in this very Python, so pip fetches only what the extra adds.
+    """
     try:
         yield
     except ModuleNotFoundError as error:
         raise RunError(
             f"This needs {error.name}, which is not installed. "
-            f'In flowmend\'s folder, run: pip install ".[{extra}]"'
+            f'To add it, run: {sys.executable} -m pip install "flowmend[{extra}]"'
         ) from error
