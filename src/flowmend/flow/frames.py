@@ -1,5 +1,7 @@
 """Find frames that break with their neighbours in time, as a mistimed or a dark one does."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from flowmend.flow.observations import Observations
@@ -20,29 +22,50 @@ def sound_frames(observations: Observations) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         frames = np.concatenate([c.sums[some] / c.counts[some] for c in columns]).T
     patterns = _patterns(frames)
+
+    def plain(kept: np.ndarray) -> np.ndarray:
+        return _usual_size(_misses(times[kept], frames[kept, :: frames.shape[1] // 500 | 1], 5))
+
+    def faint(kept: np.ndarray) -> np.ndarray:
+        """Noise hides a small break at each place, but averages out along the flow's patterns."""
+        misses = _misses(times[kept], frames[kept], 9)
+        most = 4 * _usual_size(misses)[:, None]
+        along = np.nan_to_num(np.clip(misses, -most, most)) @ patterns
+        return np.linalg.norm(along, axis=1) / np.sqrt(len(patterns))
+
     # Each pass drops the worst frame of every stretch; a bad frame also taints its neighbours.
     for _ in range(4):
-        rows = np.flatnonzero(keep)
-        if len(rows) < _WINDOW:
+        if len(rows := np.flatnonzero(keep)) < _WINDOW:
             break
-        misses = _misses(times[rows], frames[rows, :: frames.shape[1] // 500 | 1], 5)
-        bad = _stand_out(_usual_size(misses), 10)
-        if not bad.any() and patterns is not None:
-            # Noise hides a small break at each place, but averages out along the flow's patterns.
-            misses = _misses(times[rows], frames[rows], 9)
-            most = 4 * _usual_size(misses)[:, None]
-            along = np.nan_to_num(np.clip(misses, -most, most)) @ patterns
-            bad = _stand_out(np.linalg.norm(along, axis=1), 4, len(patterns) ** 0.5 * 10)
+        bad = _broken(plain, rows, 10, runs=True)
+        if not bad.any() and len(patterns) >= 10 * _PATTERNS:
+            bad = _broken(faint, rows, 4, runs=False)
         if not bad.any():
             break
         keep[rows[bad]] = False
     return keep
 
 
-def _stand_out(breaks: np.ndarray, ratio: float, scale: float = 1.0) -> np.ndarray:
+def _broken(
+    breaks_of: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, ratio: float, runs: bool
+) -> np.ndarray:
+    """The frames whose break stands out and goes with them, as a sudden change in flow does not.
+
+    With `runs`, a frame away from the ends may leave a break behind: its neighbour may be bad too.
+    """
+    before, after = breaks_of(rows), np.zeros(len(rows))
+    if (bad := _stand_out(before, ratio)).any():
+        after[~bad] = breaks_of(rows[~bad])
+        gone = np.lib.stride_tricks.sliding_window_view(np.pad(after, 2), 5).max(1) < 0.4 * before
+        gone[1:-1] |= runs
+        bad &= gone
+    return bad
+
+
+def _stand_out(breaks: np.ndarray, ratio: float) -> np.ndarray:
     windows = np.lib.stride_tricks.sliding_window_view(breaks, _WINDOW)
     around = windows[np.clip(np.arange(len(breaks)) - _WINDOW // 2, 0, len(windows) - 1)]
-    usual = np.maximum(np.median(around, axis=1), max(_NEGLIGIBLE * scale / 10, np.median(breaks)))
+    usual = np.maximum(np.median(around, axis=1), max(_NEGLIGIBLE, np.median(breaks)))
     return (breaks == around.max(axis=1)) & (breaks > ratio * usual)
 
 
@@ -52,10 +75,8 @@ def _usual_size(misses: np.ndarray) -> np.ndarray:
     return np.nan_to_num(sizes[np.arange(len(sizes)), 3 * counts // 4])
 
 
-def _patterns(frames: np.ndarray) -> np.ndarray | None:
+def _patterns(frames: np.ndarray) -> np.ndarray:
     """The chief shapes in which the frames vary, as orthonormal columns."""
-    if frames.shape[1] < 10 * _PATTERNS:
-        return None
     read = np.isfinite(frames)
     means = np.where(read, frames, 0).sum(axis=0) / np.maximum(read.sum(axis=0), 1)
     changes = np.where(read, frames - means, 0)

@@ -16,6 +16,7 @@ from flowmend.flow.reach import Reach
 from flowmend.flow.recipes.deep import DeepNetwork, Layers, with_inputs
 from flowmend.flow.recipes.points import Points, grid
 from flowmend.flow.recipes.presets import Recipe
+from flowmend.flow.rejects import Rejects
 from flowmend.flow.summary import Findings, summarise
 from flowmend.flow.training import Progress
 from flowmend.solve.device import Device
@@ -48,13 +49,15 @@ def fit_recipe(problem: Problem, recipe: Recipe, device: Device, progress: Progr
         for name, values in points.readings.items()
     }
     f = network.derivatives(places, random.uniform(0, span, len(places)))
+    rejects = Rejects.of(problem, *np.zeros((3, 0), dtype=int))
     findings = Findings(
         viscosity=viscosity,
         viscosity_std=None,
         noise={name: float(np.sqrt(np.nanmean(misfit**2))) for name, misfit in misfits.items()},
         held_out={},
         imbalance=_imbalance(f, viscosity),
-        rows=len(times),
+        rows=len(times) - len(rejects.rows),
+        set_aside=rejects.counts,
         frames_set_aside=[],
         network={"parameters": sum(w.size + b.size for part in layers.values() for w, b in part)},
         recipe=record,
@@ -62,7 +65,7 @@ def fit_recipe(problem: Problem, recipe: Recipe, device: Device, progress: Progr
     nothing = dict.fromkeys(FIELDS, 0.0)
     reach = Reach(_REACH, min(span, _REACH) or _REACH, nothing, nothing, [[0.0, span]])
     summary = summarise(problem, findings)
-    return Flow(network, scales, reach, problem.domain, problem.units, viscosity, summary)
+    return Flow(network, scales, reach, problem.domain, problem.units, viscosity, summary, rejects)
 
 
 def _train(
