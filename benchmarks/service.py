@@ -9,7 +9,9 @@ import argparse
 import json
 import os
 import random
+import shutil
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -18,7 +20,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from service_rig import QUEUEING, TAGS, Rig, commission, paced, payloads, record, same, wait_for
+from service_rig import (
+    QUEUEING,
+    TAGS,
+    Rig,
+    commission,
+    cpu,
+    paced,
+    payloads,
+    record,
+    same,
+    wait_for,
+)
 
 import flowmend
 
@@ -87,8 +100,8 @@ def load(rig_of, options) -> None:
     rows, count, sizes = options.readings // len(TAGS), 0, []
     with rig_of(QUEUEING) as rig:
         rig.start()
-        results = rig.listen("%q", stdout=subprocess.PIPE).stdout.fileno()
-        client, start, cpu = rig.client(), time.perf_counter(), rig.cpu()
+        controller, client = rig.listen("%q", stdout=subprocess.PIPE), rig.client()
+        results, start, before = controller.stdout.fileno(), time.perf_counter(), cpu(rig.service)
         for first in range(0, rows, 2500):
             batch = payloads(record(FIRST + first, min(2500, rows - first)))
             for number, payload in enumerate(batch, first + 1):
@@ -97,15 +110,17 @@ def load(rig_of, options) -> None:
                     count += os.read(results, 1 << 20).count(b"\n")
                 client.publish(TOPIC, payload, 1)
             sizes.append(rig.megabytes())
+            print(f"{count:,} readings, {sizes[-1]:.0f} MB", file=sys.stderr)
         while count < len(TAGS) * rows:
             count += os.read(results, 1 << 20).count(b"\n")
-        seconds, cpu = time.perf_counter() - start, rig.cpu() - cpu
+        seconds = time.perf_counter() - start
+        costs = np.array([cpu(rig.service) - before, cpu(rig.broker), cpu(controller)]) / count
         size = rig.store.stat().st_size / count
     later = sizes[len(sizes) // 10 :]
     row(
         f"{count:,} readings, each stored and published at QoS 1",
-        f"{count / seconds:,.0f} a second, and {count / cpu:,.0f} a second of the service's CPU "
-        f"time; {min(later):.0f} to {max(later):.0f} MB after the first tenth; "
+        f"{count / seconds:,.0f} a second; the service, the broker and the subscriber take "
+        f"{np.round(1e6 * costs)} µs each; {min(later):.0f} to {max(later):.0f} MB after the first tenth; "
         f"{size:.0f} bytes a reading in the store",
         "20,000 a second, flat memory",
     )
@@ -247,7 +262,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
 
         def rig_of(broker: str = "", store: Path | None = None, plant: str = usual) -> Rig:
-            return Rig(Path(tempfile.mkdtemp(dir=scratch)), plant, broker, store)
+            rig = Rig(Path(tempfile.mkdtemp(dir=scratch)), plant, broker, store)
+            shutil.copy(options.cache / "guard.db", rig.store)
+            return rig
 
         for part in options.parts or PARTS:
             globals()[part](rig_of, options)

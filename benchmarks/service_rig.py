@@ -18,7 +18,11 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 import flowmend
+from flowmend.plants.config import load_config
 from flowmend.service import simulated
+from flowmend.service.post import post_of
+from flowmend.service.settings import Settings
+from flowmend.service.store import Store
 
 TAGS, INTERVAL = [f"{'UV'[i % 2]}{i}" for i in range(32)], 0.01
 PLACES = np.random.default_rng(0).uniform((0.03, 0.03), (0.57, 0.27), (len(TAGS), 2))
@@ -56,7 +60,13 @@ def commission(folder: Path) -> str:
         for tag, (x, y) in zip(TAGS, PLACES, strict=True)
     )
     plant = f"model = '{folder / 'model.flowmend'}'\nhistory = '{folder / 'normal.csv'}'"
-    return f"[plant]\n{plant}\n[sensors]\n{''.join(sensors)}"
+    tables = f"[plant]\n{plant}\n[sensors]\n{''.join(sensors)}"
+    (folder / "guard.toml").write_text(tables)
+    settings = Settings.of(load_config(folder / "guard.toml"))
+    with closing(Store(settings.store, 1, 100)) as store:  # each part begins with a copy of this
+        post_of(settings, store)
+        store.commit()
+    return tables
 
 
 def wait_for(condition, seconds: float = 300) -> None:
@@ -142,13 +152,14 @@ class Rig(ExitStack):
     def megabytes(self) -> float:
         return int(Path(f"/proc/{self.service.pid}/statm").read_text().split()[1]) * 4096 / 1e6
 
-    def cpu(self) -> float:
-        fields = Path(f"/proc/{self.service.pid}/stat").read_text().split()
-        return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
-
     def _broker_listens(self) -> bool:
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+def cpu(process: subprocess.Popen) -> float:
+    fields = Path(f"/proc/{process.pid}/stat").read_text().split()
+    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
 
 
 def paced(items, rate: float):
