@@ -120,8 +120,8 @@ def load(rig_of, options) -> None:
     row(
         f"{count:,} readings, each stored and published at QoS 1",
         f"{count / seconds:,.0f} a second; the service, the broker and the subscriber take "
-        f"{np.round(1e6 * costs)} µs each; {min(later):.0f} to {max(later):.0f} MB after the first tenth; "
-        f"{size:.0f} bytes a reading in the store",
+        f"{np.round(1e6 * costs)} µs each; {min(later):.0f} to {max(later):.0f} MB after the "
+        f"first tenth; {size:.0f} bytes a reading in the store",
         "20,000 a second, flat memory",
     )
 

@@ -94,4 +94,4 @@ def test_packing_is_exact_and_builds_only_records_of_flowmend(guard):
         ("flowmend.service.post", "Path"),
     ):
         with pytest.raises(TypeError):
-            unpack(f'[{{"record": ["{module}", "{name}", []]}}, []]\n'.encode())
+            unpack(f'{{"record": ["{module}", "{name}", []]}}\n'.encode())

@@ -29,6 +29,7 @@ from flowmend.service.web import WebServer
 _TICK = 0.05  # seconds
 _SUBSCRIBING = 1.0  # seconds for which the start waits for the broker
 _SWITCH = 0.0005  # seconds for which another thread may hold up a reading
+_GARBAGE = 2000  # objects; a collection of many more would hold up a reading
 log = logging.getLogger("flowmend")
 
 Source = Callable[[Engine, FastAPI], Coroutine[Any, Any, None]]
@@ -146,16 +147,18 @@ class _Service:
 
 @contextmanager
 def _prompt(stop: threading.Event) -> Iterator[None]:
-    """Heed signals, and let no other thread keep the interpreter for long."""
+    """Heed signals, and let neither another thread nor the collector keep the interpreter long."""
     is_main = threading.current_thread() is threading.main_thread()
     signals = (signal.SIGINT, signal.SIGTERM) if is_main else ()
     handlers = [signal.signal(number, lambda *_: stop.set()) for number in signals]
-    interval = sys.getswitchinterval()
+    interval, thresholds = sys.getswitchinterval(), gc.get_threshold()
+    gc.set_threshold(_GARBAGE)
     sys.setswitchinterval(_SWITCH)
     try:
         yield
     finally:
         gc.unfreeze()
+        gc.set_threshold(*thresholds)
         sys.setswitchinterval(interval)
         for number, handler in zip(signals, handlers, strict=True):
             signal.signal(number, handler)
