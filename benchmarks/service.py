@@ -127,9 +127,9 @@ def load(rig_of, options) -> None:
 
 
 def kills(rig_of, options) -> None:
-    """The plant sends at 100 Hz throughout. The broker restarts at every tenth kill."""
+    """The plant sends at 100 Hz, up to 500 messages ahead. Every tenth kill has a broker restart."""
     table, chance, done = (
-        record(FIRST, 1000 * (options.kills + 5), True),
+        record(FIRST, 600 * (options.kills + 5), True),
         random.Random(0),
         threading.Event(),
     )
@@ -137,13 +137,21 @@ def kills(rig_of, options) -> None:
         rig.start()
         with (path := rig.folder / "heard").open("w") as file:
             rig.listen("%U %p", stdout=file)
-        client, sent, waits = rig.client(), [], []
+        client, sent, waits, served = rig.client(), [], [], 0
 
         def feed() -> None:
-            for payload in paced(payloads(table), RATE):
+            for payload in payloads(table):
+                while not done.wait(1 / RATE) and len(sent) > served + 500:
+                    pass
                 if done.is_set():
                     return
                 sent.append(client.publish(TOPIC, payload, 1))
+
+        def has_served(count: int) -> bool:
+            nonlocal served
+            if health := rig.health():
+                served = health["steps"] - health["unpublished"]
+            return bool(health) and served >= count
 
         (feeder := threading.Thread(target=feed)).start()
         for kill in range(1, options.kills + 1):
@@ -160,11 +168,12 @@ def kills(rig_of, options) -> None:
             if kill % 5 == 1:  # the next kill comes while it is starting
                 time.sleep(chance.uniform(0, 1))
                 continue
-            wait_for(lambda due=due: (h := rig.health()) and h["steps"] - h["unpublished"] > due)
+            wait_for(lambda due=due: has_served(due + 1))
             waits.append(time.perf_counter() - killed)
+            print(f"Kill {kill}: {waits[-1]:.1f} s", file=sys.stderr)
         done.set()
         feeder.join()
-        wait_for(lambda: (h := rig.health()) and h["steps"] - h["unpublished"] >= len(sent), 60)
+        wait_for(lambda: has_served(len(sent)))
         time.sleep(3)
         replay = flowmend.guard(rig.config, replay=table[: len(sent)]).trusted
         rows = heard(path).drop(columns="at")

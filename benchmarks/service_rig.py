@@ -74,7 +74,7 @@ def wait_for(condition, seconds: float = 300) -> None:
     while not condition():
         if time.monotonic() > deadline:
             raise TimeoutError
-        time.sleep(0.02)
+        time.sleep(0.05)
 
 
 class Rig(ExitStack):
