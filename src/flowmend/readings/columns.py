@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from flowmend.errors import InputError
@@ -82,6 +83,7 @@ class Column:
     cylindrical: bool = False  # its label is one of z, r and their velocities
 
 
+@lru_cache(maxsize=1024)
 def split_label(label: str) -> tuple[str | None, str]:
     """The quantity that a label names, if any, and the symbol of its unit, or ""."""
     text = unicodedata.normalize("NFKC", label).strip().strip("'").removeprefix("# ")

@@ -19,7 +19,7 @@ from flowmend.files import encoding_of
 from flowmend.readings.columns import READINGS, Column, find_columns, names_of
 from flowmend.readings.extras import QUALIFIERS, coded
 from flowmend.readings.layout import COMMENT_MARKS, SPACES, Layout, find_layout
-from flowmend.readings.numbers import NumberReader, is_missing, is_number
+from flowmend.readings.numbers import SWAP_MARKS, NumberReader, is_missing, is_number
 from flowmend.readings.sheet import Sheet
 
 BLOCK = 1 << 16  # characters
@@ -60,7 +60,7 @@ def opened(path: Path) -> Iterator[tuple[TextIO, list[str]]]:
     try:
         with path.open(encoding=_encoding(path), errors="replace") as file:
             head = list(islice(iter(partial(file.readline, _LONGEST_LINE), ""), HEAD_LINES))
-            if any(len(line) == _LONGEST_LINE for line in head):
+            if _LONGEST_LINE in map(len, head):
                 raise InputError(
                     f"{path}: has a line of over {_LONGEST_LINE:,} characters. "
                     "Give a row for each point."
@@ -111,7 +111,13 @@ def read_columns(
 
         if plain := read_plain(path, layout, columns):
             return Sheet(str(path), layout.labels, columns, plain, {})
-    reader = NumberReader(comma_is_likely=layout.separator == ";" or layout.ungrouped)
+    comma_is_likely = layout.separator == ";" or layout.ungrouped
+    if not (keep_others or "sensor" in columns):
+        table = _only_numbers(file, layout, comma_is_likely)
+        if table is not None and max(c.index for c in columns.values()) < table.shape[1]:
+            plain = {name: table[:, column.index].copy() for name, column in columns.items()}
+            return Sheet(str(path), layout.labels, columns, plain, {})
+    reader = NumberReader(comma_is_likely=comma_is_likely)
     numbers = {name: array("d") for name in columns}
     taken = {column.index for column in columns.values()}
     others: dict[int, list[str]] = {
@@ -142,6 +148,31 @@ def read_columns(
     return Sheet(str(path), layout.labels, columns, arrays, others, sensors=tuple(sensors))
 
 
+def _only_numbers(file: TextIO, layout: Layout, comma_is_likely: bool) -> np.ndarray | None:
+    """The rows, if every cell is a plain number, as in the frames that PIV programs write."""
+    _skip_header(file, layout)
+    first = file.read(BLOCK) + file.readline()
+    if not first.strip():
+        return None
+    texts = chain([first], iter(lambda: file.read(BLOCK) + file.readline(), ""))
+    if comma_is_likely and layout.separator != "," and "," in first:
+        texts = chain(text.translate(SWAP_MARKS) for text in texts)
+    lines = chain.from_iterable(text.split("\n") for text in texts)
+    separator = None if layout.separator == SPACES else layout.separator
+    try:
+        table = np.loadtxt(lines, delimiter=separator, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    width = table.shape[1]
+    return None if width > len(layout.labels) or "".join(layout.labels[width:]).strip() else table
+
+
+def _skip_header(file: TextIO, layout: Layout) -> None:
+    file.seek(0)
+    for _ in range(layout.lines_before_rows):
+        file.readline()
+
+
 def _refuse_summary(path: Path, block: _Block, rows: np.ndarray) -> None:
     """A spreadsheet's closing row of totals would pass for a reading."""
     names = block.column(0)
@@ -155,9 +186,7 @@ def _refuse_summary(path: Path, block: _Block, rows: np.ndarray) -> None:
 
 def blocks(path: Path, file: TextIO, layout: Layout) -> Iterator[_Block]:
     """The rows under the header."""
-    file.seek(0)
-    for _ in range(layout.lines_before_rows):
-        file.readline()
+    _skip_header(file, layout)
     separator, width, line = layout.separator, len(layout.labels), layout.lines_before_rows
     untidy = ('"', *COMMENT_MARKS, *(() if separator == SPACES else " "))
     while text := file.read(BLOCK) + file.readline():

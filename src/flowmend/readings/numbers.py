@@ -18,7 +18,7 @@ _MISSING = re.compile(
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}((,\d{3})+\.\d*|(,\d{3}){2,}|([\s'’]\d{3})+(\.\d*)?)")
 _DOUBTFUL = re.compile(r"\s*[-+]?[1-9]\d{0,2}[.,]\d{3}\s*")  # 1,234: thousands or decimals?
 _DECIMAL_MARK = re.compile(r"\s*[-+−]?(?:\d*|[\d\s']+|[\d.]+(?=,)|[\d,]+(?=\.))([.,])\d+\s*(?:$|e)")
-_SWAP_MARKS = str.maketrans(",.", ".,")
+SWAP_MARKS = str.maketrans(",.", ".,")
 _RESPELL = str.maketrans("−dD", "-ee")  # a typeset minus, and Fortran's exponent
 _LONGEST_NUMBER = 400
 
@@ -29,7 +29,7 @@ def is_missing(cell: str) -> bool:
 
 def is_number(cell: str) -> bool:
     """Whether a cell holds a number, with either decimal mark."""
-    return any(_respelled(text) is not None for text in (cell, cell.translate(_SWAP_MARKS)))
+    return any(_respelled(text) is not None for text in (cell, cell.translate(SWAP_MARKS)))
 
 
 def _respelled(cell: str) -> float | None:
@@ -78,7 +78,7 @@ class NumberReader:
     def _with_points(self, cells: list[str]) -> list[str]:
         if not self.has_decimal_comma:
             return cells
-        return "\0".join(cells).translate(_SWAP_MARKS).split("\0")[: len(cells)]
+        return "\0".join(cells).translate(SWAP_MARKS).split("\0")[: len(cells)]
 
     def read_or_lose(self, cells: list[str]) -> np.ndarray:
         """NaN stands for any cell that is not a number."""

@@ -19,7 +19,7 @@ from flowmend.readings.sheet import Sheet
 
 _RECORD = r"title|filetype|variables|zone|text|geometry|customlabels|\w*auxdata"
 # A run of lines of numbers ends where a record begins, and a header where numbers do.
-_NEXT_RECORD = re.compile(rf"\n[ \t]*(?:{_RECORD})\b", re.I)
+_NEXT_RECORD = re.compile(rf"\n[ \t]*+(?=[A-Za-z_])(?i:{_RECORD})\b")
 _NEXT_NUMBER = re.compile(r"\n[ \t]*(?:[-+−]?(?:\.?\d|nan\b|inf\b))", re.I)
 _VARIABLES = re.compile(rf'\bvariables\s*=((?:"[^"]*"|(?!\b(?:{_RECORD})\b)[^"])*)', re.I)
 _LABEL = re.compile(r""""([^"]*)"|'([^']*)'|([^\s,;\[(]+(?: ?[\[(][^\])]*[\])])?)""")
@@ -127,7 +127,10 @@ def _numbers(name: str, text: str, start: int, stop: int) -> Iterator[np.ndarray
     while start < stop:
         end = text.find("\n", start + BLOCK, stop) + 1 or stop
         block = text[start:end].translate(_COMMAS)
-        yield reader.read(block.split(), partial(_place, name, text, start, block))
+        try:  # in one row, since lines may differ in length
+            yield np.loadtxt([block.replace("\n", " ") + " 0"], comments=None, ndmin=1)[:-1]
+        except ValueError:
+            yield reader.read(block.split(), partial(_place, name, text, start, block))
         start = end
 
 
