@@ -66,7 +66,7 @@ def survival(losses):
     """The first six places see one state, and the rest another."""
     rows = np.repeat(np.eye(2), [6, 8], axis=0)[:, None]
     return Survival(
-        Watch(["a", "b"], np.arange(14), {"u": rows}, {"u": np.zeros(14)}, {}), losses, "u"
+        Watch(["a", "b"], np.arange(14), {"u": rows}, {"u": np.zeros((14, 1))}, {}), losses, "u"
     )
 
 

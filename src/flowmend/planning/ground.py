@@ -53,7 +53,7 @@ class Watch(NamedTuple):
     states: list[str]  # those that it must see. Any more are disturbances, with a variance of one.
     places: np.ndarray  # those that were asked about
     rows: dict[str, np.ndarray]  # each field's slopes, as (places, readings in time, all states)
-    errors: dict[str, np.ndarray]  # (places,) the variance that adds to the sensor's own
+    errors: dict[str, np.ndarray]  # (places, readings or 1) a variance that adds to the noise
     needs: dict[str, int]  # a state that there is no call to see unless a field is read
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from flowmend.errors import InputError
+from flowmend.guarding.contest import LIFETIME
 from flowmend.planning.catalogue import Area, Catalogue, Noise, Target
 from flowmend.planning.ground import Room, Watch
 from flowmend.planning.instants import DOUBTS, Instant, instants_of
@@ -21,6 +22,7 @@ from flowmend.plants.sketch import of_network
 FIELDS = ("level", "pressure", "flow")
 _MOST_ENTRIES = 2e7  # of the table of slopes, which limits the places tried in a large network
 _MOST_UNKNOWNS = 900
+_LASTING = 3  # readings for which a junction's demand stays off
 _LEAST_NOISE = 1e-4  # in the model's units
 _SITES = PLACES | {"pressure": ("junction",)}
 
@@ -93,12 +95,13 @@ class NetworkGround:
         tanks = np.flatnonzero(self.network.node_kinds == "tank")
         states = [f"the level of tank {self.network.nodes[tank]}" for tank in tanks]
         rows = np.stack([instant.watched.T for instant in self._instants], axis=1)
-        errors = np.mean([instant.scatter for instant in self._instants], axis=0)
+        errors = np.stack([instant.scatter for instant in self._instants], axis=1)
+        repeats = LIFETIME / len(self._instants)  # readings that each instant stands for
         return Watch(
             states or ["the total demand"],
             np.arange(len(rows)),
-            dict.fromkeys(self._fields, rows),
-            dict.fromkeys(self._fields, errors * len(self._instants)),
+            dict.fromkeys(self._fields, rows * np.sqrt(repeats)),
+            dict.fromkeys(self._fields, errors * _LASTING),
             {},
         )
 

@@ -118,7 +118,7 @@ class Survival:
         if kind not in self._told:
             rows, errors = self.watch.rows, self.watch.errors
             self._told[kind] = sum(
-                rows[field].mT @ rows[field] / (std**2 + errors[field])[:, None, None]
+                rows[field].mT / (std**2 + errors[field])[:, None] @ rows[field]
                 for field, std in kind.noise.items()
             )  # type: ignore[assignment]
         return self._told[kind]

@@ -39,7 +39,7 @@ def flow_watch(
             columns |= {f"the flow's mode {number}": _SHIFT * column for number, column in moved}
         rows.append(np.column_stack(list(columns.values())))
     by_field = np.split(np.stack(rows, axis=1), len(fields))
-    errors = np.split(found.errors, len(fields))
+    errors = np.split(found.errors[:, None], len(fields))
     return Watch(
         list(columns),
         indices,
