@@ -10,7 +10,6 @@ import argparse
 import subprocess
 import sys
 import time
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -62,17 +61,17 @@ def compare(scene: Scene, seeds: range) -> None:
     planned = mse([plan.table[["x", "y"]].to_numpy()])
     randoms = [np.random.default_rng(s).choice(places, count, replace=False) for s in seeds]
     ensembles = [scene.snapshots(places)] + [prior_draws(scene, places)] * scene.model.steady
-    settings = product(ensembles, (count, 2 * count))
-    peers = [places[by_qr(snapshots, count, modes)] for snapshots, modes in settings]
-    # The best of its settings is chosen against the truth, on other noise.
-    best = min(peers, key=lambda layout: mse([layout], range(len(seeds) // 4 + 1)))
-    others = " | ".join(f"{mse(each):.1e}" for each in (randoms, [scene.grid()], [best]))
+    rivals = [randoms, [scene.grid()]]
+    for snapshots in ensembles:  # its number of modes is chosen against the truth, on other noise
+        peers = [places[by_qr(snapshots, count, modes)] for modes in (count, 2 * count)]
+        rivals.append([min(peers, key=lambda peer: mse([peer], range(len(seeds) // 4 or 1)))])
+    others = " | ".join(f"{mse(each):.1e}" for each in rivals)
     promise = f"{plan.expected_rmse / np.sqrt(planned):.2f}"
     print(f"| {scene.name} | {count} | {scene.noise} | {planned:.1e} | {others} | {promise} |")
 
 
 def layouts(options: argparse.Namespace) -> None:
-    print("| Flow | Sensors | Noise | Plan | Random | Grid | PySensors | Promised ÷ measured |")
+    print("| Flow | Sensors | Noise | Plan | Random | Grid | QR | QR, our prior | Promised |")
     for name in options.flows:
         compare(FLOWS[name](options.cache), range(100, 100 + options.replicates))
 

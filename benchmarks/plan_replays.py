@@ -16,7 +16,7 @@ LOSSES = 2
 WAKE_NOISE, WAKE_LIE = 0.03, 0.15
 # The noise, the size of a lie and the price of each type of sensor, in metres and L/s.
 NETWORK = {"level": (0.02, 1.0, 1), "pressure": (0.05, 1.0, 2), "flow": (0.5, 15.0, 5)}
-HISTORY, REPLAY = 14 * 24, 30  # hours
+HISTORY, REPLAY = 10 * 24, 24  # hours
 
 
 def least_plan(source, catalogue: dict, **options):
@@ -51,8 +51,8 @@ def confirm(name, plan, plant, sensors, rows, times, true, noise, lies, history)
     onset = len(times) // 2
     midway = replay(guard.start(), 0, onset)[0]
     _, values, _, quality = replay(guard.start(), 0, len(times))
-    caught = 0
-    for liar in np.flatnonzero(~lost):
+    caught, liars = 0, np.flatnonzero(~lost & (lies > 0))
+    for liar in liars:
         held = replay(midway, onset, len(times), lies * (np.arange(len(tags)) == liar))[3]
         caught += np.mean(held[:, liar] != "measured") > 0.5
     rank, states, _ = Audit(guard).observability(np.array(tags)[lost])
@@ -62,7 +62,7 @@ def confirm(name, plan, plant, sensors, rows, times, true, noise, lies, history)
         f"Rank {rank} of {states}, and {Audit(guard).observability().rank} with none lost. "
         f"Stand-ins: RMSE {errors.round(4)}, {np.mean(quality[:, lost] == 'substituted'):.0%} "
         f"available. Sound readings passed: {np.mean(quality[:, ~lost] == 'measured'):.1%}. "
-        f"Liars withheld: {caught} of {np.sum(~lost)}."
+        f"Liars withheld: {caught} of {len(liars)}."
     )
 
 
@@ -81,22 +81,27 @@ def on_wake(wake) -> None:
 
 
 def on_network(path: Path) -> None:
-    """The truth is the model with its pipes and demands off, as in `study network`."""
+    """The truth is the model with its pipes and demands off, as in `study network`.
+
+    The pumps and controlled valves report their states, as the planner assumes.
+    """
     offers = [
         {"name": field, "measures": field, "noise": noise, "cost": cost}
         for field, (noise, _, cost) in NETWORK.items()
     ]
     plan, model = least_plan(path, {"sensor": offers}), open_network(path)
     places = list(zip(plan.table["measures"], plan.table["at"], strict=True))
-    sensors = {f"{field}_{at}": {"measures": field, "at": at} for field, at in places}
     town, true = Town(model.name, model.text), []
+    places += [("status", s["at"]) for s in town.sensors.values() if s["measures"] == "status"]
+    sensors = {f"{field}_{at}": {"measures": field, "at": at} for field, at in places}
     network, toolkit = town.network, town.network.toolkit
     while len(true) < HISTORY + REPLAY:
         if town.time % 3600 == 0:
             heads = network.node_values(toolkit.HEAD) - network.node_values(toolkit.ELEVATION)
             values = {"level": heads, "pressure": heads, "flow": network.link_values(toolkit.FLOW)}
+            values["status"] = network.link_values(toolkit.STATUS) > 0
             true.append([values[field][network.locate(field, at)] for field, at in places])
         town.advance(town.true())
-    noise, lies, _ = np.transpose([NETWORK[field] for field, _ in places])
+    noise, lies, _ = np.transpose([NETWORK.get(field, (0, 0, 0)) for field, _ in places])
     known = sensors, np.arange(len(places)), 3600.0 * np.arange(len(true)), np.array(true)
     confirm(path.name, plan, {"network": path}, *known, noise, lies, HISTORY)

@@ -54,7 +54,7 @@ def test_it_honours_what_is_installed_forbidden_and_too_close(model, cheap):
     xy, new = plan.table[["x", "y"]].to_numpy(), plan.table[2:]
     assert (plan.cost, plan.table.installed.tolist()) == (120, [True] * 2 + [False] * 12)
     assert xy[:2].tolist() == [[0, 0.2], [0.8, 1]]
-    assert pdist(xy).min() >= 0.15
+    assert pdist(xy).min() > 0.1499999
     assert new.x.min() > -0.3
     assert np.hypot(new.x - 0.5, new.y - 0.5).min() > 0.3
     assert (new.y > 0.7).mean() > 0.7
@@ -169,3 +169,16 @@ def test_any_catalogue_is_read_or_refused(model, sensor, target, rest):
         assert str(error).startswith("catalogue: ")  # noqa: PT017
     else:
         assert all(0 < noise < np.inf for noise in read.kinds[0].noise.values())
+
+
+@pytest.mark.usefixtures("hasty")
+@pytest.mark.parametrize("axes", ["xy", "xyz"])
+def test_round_and_deep_flows(axes, cheap, tmp_path):
+    """Flow towards a plate: round the x axis, or with y and z as they are."""
+    places = dict(zip(axes, np.random.default_rng(0).random((len(axes), 300)), strict=True))
+    velocity = dict(zip("uvw", (-2 * places["x"], *list(places.values())[1:]), strict=False))
+    case = {"viscosity": 0.1, "domain": {"box": [[0, 1]] * len(axes)}, "effort": "quick"}
+    flow = flowmend.fit(places | velocity, axisymmetric=axes == "xy", **case)
+    plan = flowmend.plan(flow, {"sensor": cheap | {"measures": [*velocity]}}, 300, tmp_path)
+    assert list(plan.table) == ["sensor", *axes]
+    assert plan.expected_rmse < 0.05

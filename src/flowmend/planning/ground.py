@@ -33,7 +33,7 @@ class Room:
         """A count of -1 gives the place back."""
         self._crowds[place] += count
         if self.spacing:
-            self._crowds += count * (self._squares(place) < self.spacing**2 * (1 + 1e-9))
+            self._crowds += count * (self._squares(place) < self.spacing**2 * (1 - 1e-12))
 
     def free(self, kind: Kind) -> np.ndarray:
         return np.flatnonzero(self.allowed[kind] & (self._crowds == 0))

@@ -74,8 +74,8 @@ def propose(
 
     tell(0.6, "Trying the layout")
     layouts = sorted(layouts, key=search.rank)
-    usable, least = search.rank(layouts[0])
-    rivals = [each for each in layouts if search.rank(each) <= (usable, _RIVALRY * least)]
+    unusable, least = search.rank(layouts[0])
+    rivals = [each for each in layouts if search.rank(each) <= (unusable, _RIVALRY * least)]
     options = {layout: _rehearsed(ground, layout, bool(rivals[1:])) for layout in rivals[:_RIVALS]}
     best = min(options, key=lambda each: options[each].expected * _handicap(each.sensors))
     options[best] = _rehearsed(ground, best, False)
@@ -90,8 +90,8 @@ def propose(
         unrehearsed = Option(layout.movable, layout.variance, ratio * layout.variance, [])
         return options.get(layout, unrehearsed)
 
+    free = [e for e in free if search.rank(e)[0] <= unusable and np.isfinite(option(e).expected)]
     pure = {each.movable[0].kind: each for each in free if len(kinds_of(each.movable)) == 1}
-    pure = {kind: each for kind, each in pure.items() if np.isfinite(option(each).expected)}
     if losses:
         survival = _survival(ground, [best], losses, _fields(best.sensors))
         blows = survival.worst(best.sensors, losses), survival.worst(best.sensors, losses + 1)
@@ -163,16 +163,14 @@ def _surviving(
     watch, costs, unseen = ground.watch([sensor.place for sensor in given]), [], ""
     for choice in choices if wanted else choices[::-1]:
         fields = _fields(given) | {field for kind in choice for field in kind.noise}
-        survival = Survival(watch, losses, fields)
-        ways = [choice, *({kind: price} for kind, price in choice.items() if len(choice) > 1)]
-        found = [survival.core(given, way, ground.room) for way in ways]
-        unseen = next((core for core in found if isinstance(core, str)), unseen)
-        if cores := [core for core in found if not isinstance(core, str)]:
-            core = min(cores, key=cost_of)
-            costs.append(cost_of(core))
-            if costs[-1] <= budget * ROUNDING:
-                base = Layout(ground.parts, given + core, len(given + core))
-                return sound + (search.contenders(base, choice, budget - costs[-1]) or [base])
+        core = Survival(watch, losses, fields).core(given, choice, ground.room)
+        if isinstance(core, str):
+            unseen = core
+            continue
+        costs.append(cost_of(core))
+        if costs[-1] <= budget * ROUNDING:
+            base = Layout(ground.parts, given + core, len(given + core))
+            return sound + (search.contenders(base, choice, budget - costs[-1]) or [base])
     if sound:
         return sound
     demand = f"survives the loss of {losses} sensor{'s' * (losses > 1)}"

@@ -14,12 +14,14 @@ import numpy as np
 
 from flowmend.planning.catalogue import Kind
 from flowmend.planning.ground import Room, Watch
+from flowmend.planning.search import cost_of
 from flowmend.planning.worth import Sensor
 
 CLEARLY = 3.0  # standard deviations
 _VAGUE = 1e-4  # the precision of a state that nothing reads
 _QUICK, _THOROUGH = 1500, 40_000  # sets of lost sensors that are tried of each size
 _MOST_IN_CORE = 200
+_SPARE = 1.2  # the factor by which a core's cost may fall when spare sensors are dropped
 _WITNESSES = 2  # that must be left beside a liar, or nobody could tell who lies
 
 
@@ -76,23 +78,34 @@ class Survival:
         )
 
     def holds(self, sensors: Sequence[Sensor]) -> bool:
-        if len(sensors) < self.losses + 1 + _WITNESSES:
-            return False
-        efforts = (_QUICK, _THOROUGH)
-        return not any(self.worst(sensors, self.losses + 1, most).shortfall for most in efforts)
+        return self._breach(sensors) is None
 
     def core(
         self, given: Sequence[Sensor], prices: Mapping[Kind, float], room: Room
     ) -> list[Sensor] | str:
-        """The sensors to add to those given, or else the name of a state that none found can see.
+        """The cheapest sensors found to add to those given, or else a state that none can see."""
+        best = self._grown(given, prices, room, np.inf)
+        for kind, price in prices.items() if len(prices) > 1 else ():
+            most = np.inf if isinstance(best, str) else _SPARE * cost_of(best) / price
+            alone = self._grown(given, {kind: price}, room, most)
+            if not isinstance(alone, str):
+                best = alone if isinstance(best, str) else min(best, alone, key=cost_of)
+        return best
 
-        Each is the one that best makes up, for its cost, for the worst loss so far.
-        """
+    def _breach(self, sensors: Sequence[Sensor]) -> Blow | None:
+        for most in (_QUICK, _THOROUGH):
+            blow = self.worst(sensors, self.losses + 1, most)
+            if blow.shortfall or len(sensors) < self.losses + 1 + _WITNESSES:
+                return blow
+        return None
+
+    def _grown(
+        self, given: Sequence[Sensor], prices: Mapping[Kind, float], room: Room, most: float
+    ) -> list[Sensor] | str:
+        """Add what best makes up, for its cost, for the worst loss so far; then drop the spare."""
         sensors = list(given)
         room.hold(sensors)
-        while not self.holds(sensors):
-            blow = self.worst(sensors, self.losses + 1, _QUICK)
-            blow = blow if blow.shortfall else self.worst(sensors, self.losses + 1)
+        while blow := self._breach(sensors):
             left = self._prior + self._informations(sensors).sum(axis=0)
             left -= self._informations(blow.lost).sum(axis=0)
             offers = []
@@ -104,7 +117,7 @@ class Survival:
                     if gain > 1e-3 or not blow.shortfall:
                         place = int(self.watch.places[rows[row]])
                         offers.append(((gain + 1e-9) / price, Sensor(kind, place)))
-            if not offers or len(sensors) - len(given) >= _MOST_IN_CORE:
+            if not offers or len(sensors) - len(given) >= min(most, _MOST_IN_CORE):
                 return blow.faintest
             sensors.append(max(offers, key=lambda offer: offer[0])[1])
             room.take(sensors[-1].place)
