@@ -9,7 +9,8 @@ from flowmend.studies.results import Results
 from flowmend.studies.store import SIMULATED, VERSION, Stored
 
 _JUDGING = (
-    "Each figure is the median over the replicates of the longest runs at that setting. "
+    "Unless it says otherwise, each figure is the median over the replicates of the longest runs "
+    "at that setting. "
     "“About” is read as within a factor of 3. A claim fails if one of its criteria is not met, "
     "and holds if all are."
 )

@@ -25,7 +25,7 @@ KINDS = {
     "stuck": "The level repeats its last reading.",
     "bias": f"The level reads too high by {SIZE:.0%} of the tank's height.",
     "scaling": f"The level reads {SIZE:.0%} too low.",
-    "drift": f"The level's error grows evenly from 0 to {2 * SIZE:.0%} of the tank's height, down.",
+    "drift": f"The level reads ever lower, in the end by {2 * SIZE:.0%} of the tank's height.",
     "replay": "The level's readings from the day before the attack are played in a loop.",
     "station": "So are the flows and the statuses of the pumps and valves that it controls.",
 }
