@@ -127,7 +127,7 @@ def load(rig_of, options) -> None:
 
 
 def kills(rig_of, options) -> None:
-    """The plant sends at 100 Hz, up to 500 messages ahead. Every tenth kill has a broker restart."""
+    """The plant sends at 100 Hz, up to 500 messages ahead. At every tenth, the broker restarts."""
     table, chance, done = (
         record(FIRST, 600 * (options.kills + 5), True),
         random.Random(0),
