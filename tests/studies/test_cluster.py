@@ -15,8 +15,9 @@ from distributed import Client
 
 import flowmend
 from flowmend import RunError
-from flowmend.studies.cluster import carry_out, local_cluster
+from flowmend.cluster import local_cluster
 from flowmend.studies.plan import plan
+from flowmend.studies.tasks import carry_out
 
 CHOICE = {"replicates": 4, "methods": ["flowmend"], "settings": [100]}
 
@@ -133,14 +134,14 @@ def test_the_local_cluster_is_private_and_refuses_another_version(square, monkey
         listening = [s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN]
         assert listening == ["127.0.0.1"] * 3  # the scheduler, the worker and its keeper: no HTTP
         assert client.scheduler.address.startswith("tls://")
-        monkeypatch.setattr("flowmend.studies.store.VERSION", "99")
+        monkeypatch.setattr("flowmend.keeping.VERSION", "99")
         runs = plan("noise", 1, None, False, ["flowmend"], [0])
         ((_, reason),) = carry_out(client, runs, square, flowmend.fit, print)
     assert "Install 99 there" in reason
 
 
 def test_an_absent_scheduler_is_reported_before_any_work(tmp_path, monkeypatch):
-    monkeypatch.setattr("flowmend.studies.cluster._CONNECT", 0.3)
+    monkeypatch.setattr("flowmend.cluster._CONNECT", 0.3)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
@@ -155,7 +156,7 @@ def test_a_lost_scheduler_is_reported(scheduler, store, monkeypatch):
     def killing(client, runs, truth, fit, tell):
         return carry_out(client, runs, truth, fit, lambda waiting_for_workers: process.kill())
 
-    monkeypatch.setattr("flowmend.studies.cluster._CONNECT", 2)
+    monkeypatch.setattr("flowmend.cluster._CONNECT", 2)
     monkeypatch.setattr("flowmend.jobs.study.carry_out", killing)
     with pytest.raises(RunError, match="scheduler was lost"):
         flowmend.study("noise", store.folder, scheduler=address)

@@ -141,7 +141,7 @@ def test_a_run_is_not_reused_once_anything_changes(store, square, monkeypatch):
     changes += [{"settings": run.settings | s} for s in ({"boundary": "blind"}, {"readings": 9})]
     assert not any(store.has(replace(run, **change), square) for change in changes)
     for change in (
-        lambda patch: patch.setattr("flowmend.studies.store.VERSION", "99"),
+        lambda patch: patch.setattr("flowmend.keeping.VERSION", "99"),
         lambda patch: patch.setitem(CAVITY.case, "viscosity", 0.02),
         lambda patch: patch.setitem(RECIPES, "a-pinn", replace(RECIPES["a-pinn"], rate=1)),
     ):

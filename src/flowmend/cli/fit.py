@@ -54,6 +54,12 @@ def fit(
     ] = None,
     report: Annotated[bool, Option(help="Write report.html.")] = True,
     device: Annotated[str, Option(help="cpu or gpu.")] = "cpu",
+    workers: Annotated[
+        int | None, Option(help="Processes that share a long recording's windows in time.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(help="A Dask scheduler's address, in place of those processes.")
+    ] = None,
 ) -> None:
     """Recover velocity, pressure and viscosity from readings."""
     from flowmend.jobs.fit import fit as run
@@ -78,6 +84,8 @@ def fit(
         steps=steps,
         report=report,
         device=device,
+        workers=workers,
+        scheduler=scheduler,
         progress=True,
     )
     typer.echo("\n".join(flow.summary["verdict"]))

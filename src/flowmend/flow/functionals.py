@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from flowmend.flow import equations
+from flowmend.flow.long.chain import Chain
+from flowmend.flow.long.results import by_window
 from flowmend.flow.network import Network
 from flowmend.flow.terms import VISCOSITY, Term
 from flowmend.solve.linear import Linear
@@ -32,6 +34,12 @@ def at_places(
     """Of what is linear in the fields: values and standard deviations, as (2, results, times,
     places). With `mean` there is one time, which stands for them all."""
     network = flow.network
+    if isinstance(network, Chain):
+        return np.array(
+            by_window(
+                flow, times, mean, lambda f, t: at_places(f, places, t, expression, mean, std)
+            )
+        )
     if not isinstance(network, Network):
         values = _of_recipe(flow, places, times, expression)
         values = values.mean(axis=1, keepdims=True) if mean else values
@@ -65,6 +73,11 @@ def summed(
     """Sums over the places and their standard deviations, as (results, times), or with `mean` as
     (results, 1); and each place's share of the sums, as (results, times or 1, places)."""
     network = flow.network
+    if isinstance(network, Chain):
+        sums, stds, shares = by_window(
+            flow, times, mean, lambda f, t: summed(f, places, t, expression, mean)
+        )
+        return sums, stds, shares
 
     def over_time(values: np.ndarray, axis: int = 0) -> np.ndarray:
         return values.mean(axis=axis, keepdims=True) if mean else values

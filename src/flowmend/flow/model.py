@@ -25,6 +25,7 @@ from flowmend.units import Unit
 if TYPE_CHECKING:
     import pandas as pd
 
+    from flowmend.flow.long.chain import Chain
     from flowmend.flow.recipes.deep import DeepNetwork
     from flowmend.flow.rejects import Rejects
 
@@ -35,7 +36,7 @@ _BATCH = 125_000  # points at a time
 class Flow(Derived):
     """Velocity and pressure at any place and time, with their standard deviations."""
 
-    network: "Network | DeepNetwork"
+    network: "Network | Chain | DeepNetwork"
     scales: Scales
     reach: Reach
     domain: Domain

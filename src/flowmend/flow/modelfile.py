@@ -14,6 +14,7 @@ from flowmend.errors import InputError, RunError
 from flowmend.files import PathLike, replacing
 from flowmend.flow.family import Family
 from flowmend.flow.form import Form
+from flowmend.flow.long.chain import Chain
 from flowmend.flow.model import Flow
 from flowmend.flow.network import Network
 from flowmend.flow.reach import Reach
@@ -101,9 +102,9 @@ def _restore(described: dict[str, Any], tensors: dict[str, np.ndarray], prefix: 
     own = {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}
     # Format 1 holds only plane flows, and those that fluid leaves have a third head.
     form = Form(**described.get("form", {"leaky": len(own.get("weights", ())) == 3}))
-    is_recipe = "recipe" in described["summary"]
+    is_recipe, kind = "recipe" in described["summary"], Chain if "joins" in own else Network
     return Flow(
-        DeepNetwork.from_tensors(own) if is_recipe else Network.from_tensors(own, form),
+        DeepNetwork.from_tensors(own) if is_recipe else kind.from_tensors(own, form),
         Scales(**described["scales"]),
         Reach(**described["reach"]),
         Domain.from_json(described["domain"]),

@@ -12,7 +12,7 @@ from flowmend.flow.timeline import Modes, Timeline
 
 MOST_KNOTS = 600
 _SLOW = 6  # with no more wiggles than this, polynomials serve better than learned modes
-_EXTRA = 4  # modes for what the equations add
+EXTRA = 4  # modes for what the equations add
 _WORTH = 50  # the power, over that of noise, that pays for one more function of time
 
 
@@ -30,7 +30,7 @@ def learn_modes(observations: Observations, layer: Layer, most: int, tolerance: 
     floor = noise * (10 + np.sqrt(wiggles))
     heard = sizes > tolerance * sizes[0]
     signal = smooth(steps) @ directions[heard].T * (sizes[heard] / np.linalg.norm(sizes))
-    basis, amplitudes = _extended(np.ones((len(steps), 1)), signal, most - _EXTRA - 1, tolerance)
+    basis, amplitudes = _extended(np.ones((len(steps), 1)), signal, most - EXTRA - 1, tolerance)
 
     # The pressure and the acceleration vary as the modes' products and rates do.
     moving = basis[:, 1:9] * amplitudes[:8]
@@ -38,10 +38,9 @@ def learn_modes(observations: Observations, layer: Layer, most: int, tolerance: 
     rates *= 0.3 * np.linalg.norm(moving) / max(np.linalg.norm(rates), 1e-300)
     products = (moving[:, :, None] * moving[:, None, :]).reshape(len(steps), -1)
     least = max(5 * tolerance * amplitudes.max(initial=0), floor / np.linalg.norm(sizes) / 3)
-    basis, extra = _extended(basis, np.hstack([rates, products]), _EXTRA, least)
-    return Modes(
-        Timeline(times[-1], basis), np.r_[1, amplitudes, extra], len(amplitudes) * wiggles, noise
-    )
+    basis, extra = _extended(basis, np.hstack([rates, products]), EXTRA, least)
+    timeline, learned = Timeline(times[-1], basis), len(amplitudes) * wiggles
+    return Modes(timeline, np.r_[1, amplitudes, extra], learned, noise, len(extra))
 
 
 def _polynomials(signal: np.ndarray, span: float, noise: float, tolerance: float) -> Modes:
@@ -59,7 +58,8 @@ def _polynomials(signal: np.ndarray, span: float, noise: float, tolerance: float
     doubt = floor / 2 * np.diag(0.5 ** np.arange(degree))
     mixes, amplitudes, _ = np.linalg.svd(np.hstack([parts[1 : degree + 1], doubt]), False)
     values = np.column_stack([basis[:, 0], basis[:, 1 : degree + 1] @ mixes])
-    return Modes(Timeline(span, values), np.r_[1, amplitudes / max(np.linalg.norm(sizes), 1e-300)])
+    amplitudes = np.r_[1, amplitudes / max(np.linalg.norm(sizes), 1e-300)]
+    return Modes(Timeline(span, values), amplitudes, white_noise=noise)
 
 
 def _smooth_functions(times: np.ndarray, counts: np.ndarray) -> BSpline:

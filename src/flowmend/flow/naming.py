@@ -133,7 +133,8 @@ class Names:
             return np.zeros(1 if t is None else len(self.seconds(t)))
         starts, ends = np.transpose(flow.reach.spells)
         if t is None:
-            count, lengths = min(max(flow.summary.get("times", 0), 50), 400), ends - starts + 1e-12
+            most = 400 * flow.summary["network"].get("windows", 1)
+            count, lengths = min(max(flow.summary.get("times", 0), 50), most), ends - starts + 1e-12
             along = (np.arange(count) + 0.5) / count * lengths.sum()
             spell = np.searchsorted(np.cumsum(lengths), along)
             return ends[spell] - (np.cumsum(lengths)[spell] - along)

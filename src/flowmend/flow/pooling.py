@@ -41,17 +41,22 @@ def _rms(runs: Sequence[Summary], values: Sequence[float | None]) -> float | Non
 
 
 def _viscosity(runs: Sequence[Summary]) -> tuple[Summary, float]:
-    """The weighted mean, with its error bar widened by as much as the runs disagree."""
     known = [run for run in runs if run["identifiable"]]
     if len(known) < 2 or known[0]["given"]:
         return (known or runs)[0], 1.0
     values = np.array([run["value"] for run in known])
     if not all(run["std"] for run in known):
         return known[0] | {"value": float(values.mean()), "std": None}, 1.0
-    weights = np.array([run["std"] for run in known]) ** -2.0
+    mean, std, discord = weighted_mean(values, np.array([run["std"] for run in known]))
+    return known[0] | {"value": mean, "std": std}, discord
+
+
+def weighted_mean(values: np.ndarray, stds: np.ndarray) -> tuple[float, float, float]:
+    """With its error bar, and the factor by which their disagreement has widened that."""
+    weights = stds**-2.0
     mean = float(np.average(values, weights=weights))
-    discord = max(float(np.sqrt(weights @ (values - mean) ** 2 / (len(known) - 1))), 1.0)
-    return known[0] | {"value": mean, "std": discord * float(weights.sum()) ** -0.5}, discord
+    discord = max(float(np.sqrt(weights @ (values - mean) ** 2 / max(len(values) - 1, 1))), 1.0)
+    return mean, discord * float(weights.sum()) ** -0.5, discord
 
 
 def _verdict(summary: Summary, discord: float) -> list[str]:

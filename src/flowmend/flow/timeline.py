@@ -49,3 +49,4 @@ class Modes(NamedTuple):
     amplitudes: np.ndarray  # roughly, the velocity in each mode
     learned: int = 0  # how many of the modes' parameters came from the readings
     white_noise: float = np.inf  # in the velocity, from its finest and quickest part
+    added: int = 0  # how many of the last modes only the equations call for

@@ -12,10 +12,13 @@ from flowmend.errors import InputError
 from flowmend.files import PathLike, make_folder, write_text
 from flowmend.flow.family import Family
 from flowmend.flow.fitting import fit_flow
+from flowmend.flow.long.need import windows_of
 from flowmend.flow.model import Flow
 from flowmend.flow.problem import Problem
 from flowmend.flow.training import Progress
+from flowmend.jobs.long import Windowing
 from flowmend.jobs.progress import showing_progress
+from flowmend.jobs.workers import check_workers
 from flowmend.readings import read_readings
 from flowmend.solve.device import Device
 
@@ -43,6 +46,8 @@ def fit(
     steps: int | None = None,
     report: bool = True,
     device: str = "cpu",
+    workers: int | None = None,
+    scheduler: str | None = None,
     progress: bool = False,
 ) -> Flow | Family:
     """Recover velocity, pressure and viscosity from readings.
@@ -69,10 +74,13 @@ def fit(
         steps: the recipe's number of Adam steps, if not the paper's.
         report: whether to write report.html.
         device: "cpu" or "gpu".
+        workers: processes on this machine that share a long recording's windows in time.
+        scheduler: the address of a Dask scheduler, in place of those processes.
         progress: whether to show progress on standard error.
 
     What is given here overrides the case file. A case with [[run]] tables gives a `Family`.
     """
+    check_workers(workers, scheduler)
     preset = None
     if recipe is not None or steps is not None:
         from flowmend.flow.recipes.presets import choose
@@ -106,9 +114,16 @@ def fit(
             _refuse_beyond_recipes(problem)
     processor = Device.named(device)
     folder = None if out is None else make_folder(out)
+    windowing = Windowing(folder, device, workers, scheduler)
+
+    def fitted(problem: Problem, advance: Progress) -> Flow:
+        if not preset and (windows := windows_of(problem)):
+            return windowing.fit(problem, windows, advance)
+        return fit_flow(problem, processor, advance, preset)
+
     with showing_progress(progress) as advance:
         flows = tuple(
-            fit_flow(problem, processor, _share(advance, number, len(runs)), preset)
+            fitted(problem, _share(advance, number, len(runs)))
             for number, problem in enumerate(problems)
         )
         flow = Family(flows, tuple(dict(run.inputs) for run in runs)) if case.runs else flows[0]
@@ -124,6 +139,7 @@ def fit(
             write_text(folder / "report.html", page)
         else:  # an earlier fit's would describe another model
             (folder / "report.html").unlink(missing_ok=True)
+        windowing.tidy()
     return flow
 
 

@@ -7,19 +7,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from flowmend.errors import InputError, RunError
+from flowmend.errors import InputError, RunError, needs_extra
 from flowmend.files import PathLike, make_folder, write_text
 from flowmend.jobs.fit import fit
 from flowmend.jobs.progress import showing_progress
+from flowmend.jobs.workers import check_workers
 from flowmend.studies import named
-from flowmend.studies.cluster import carry_out, local_cluster, remote_cluster
 from flowmend.studies.model import Subject, Truth
-from flowmend.studies.plan import plan, whole
+from flowmend.studies.plan import plan
 from flowmend.studies.report import study_report
 from flowmend.studies.results import tabulate
 from flowmend.studies.store import SIMULATED, Store
 
-_MAX_WORKERS = 1024
+with needs_extra("studies"):
+    from flowmend.cluster import local_cluster, remote_cluster
+    from flowmend.studies.tasks import carry_out
+
 _SHOWN = 5  # failures in the last message
 
 
@@ -57,9 +60,7 @@ def study(
     """
     runs = plan(name, replicates, steps, blind, methods, settings)
     subject = named(name).subject
-    if workers is not None and scheduler is not None:
-        raise InputError("--workers is for a cluster on this machine. Leave it or --scheduler out.")
-    workers = None if workers is None else whole("--workers", workers, 1, _MAX_WORKERS)
+    check_workers(workers, scheduler)
     truth = None
     if data is not None:
         if subject.read is None:

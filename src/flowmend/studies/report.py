@@ -3,10 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from flowmend.keeping import VERSION
 from flowmend.report.page import Section, Table, page
 from flowmend.studies import named
 from flowmend.studies.results import Results
-from flowmend.studies.store import SIMULATED, VERSION, Stored
+from flowmend.studies.store import SIMULATED, Stored
 
 _JUDGING = (
     "Unless it says otherwise, each figure is the median over the replicates of the longest runs "

@@ -1,23 +1,15 @@
 """A study's folder: a file for each truth and each finished run, written whole or not at all."""
 
-import hashlib
-import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
-from zipfile import BadZipFile
 
-import numpy as np
-
-from flowmend.files import replacing
+from flowmend import keeping
 from flowmend.flow.recipes.presets import RECIPES
 from flowmend.studies import NAMES, named
 from flowmend.studies.model import Outcome, Run, Subject, Truth
 
 SIMULATED = "simulated"
-VERSION = version("flowmend")
 
 
 @dataclass(frozen=True)
@@ -39,14 +31,14 @@ class Store:
 
     def keep_truth(self, subject: Subject, truth: Truth) -> None:
         arrays = {"xy": truth.xy, "times": truth.times, "values": truth.values, **truth.extras}
-        _write(self._truth_path(subject, truth.name), {"name": truth.name}, arrays)
+        keeping.write(self._truth_path(subject, truth.name), {"name": truth.name}, arrays)
 
     def has(self, run: Run, truth: Truth) -> bool:
-        return _read(self._run_path(run, truth)) is not None
+        return keeping.read(self._run_path(run, truth)) is not None
 
     def keep(self, run: Run, truth: Truth, outcome: Outcome) -> None:
         facts = {"run": asdict(run), "truth": truth.digest, "scores": outcome.scores}
-        _write(self._run_path(run, truth), facts, outcome.fields)
+        keeping.write(self._run_path(run, truth), facts, outcome.fields)
 
     def runs(self) -> Iterator[Stored]:
         """Every valid run, whichever call made it."""
@@ -58,7 +50,7 @@ class Store:
             if (truth := self._truth(subject, path))
         }
         for path in sorted(self.folder.glob("runs/*.npz")):
-            if (content := _read(path)) is None:
+            if (content := keeping.read(path)) is None:
                 continue
             facts, fields = content
             if (truth := truths.get(facts["truth"])) and facts["run"]["study"] in NAMES:
@@ -67,37 +59,20 @@ class Store:
                     yield Stored(run, truth, Outcome(facts["scores"], fields))
 
     def _truth(self, subject: Subject, path: Path) -> Truth | None:
-        if (content := _read(path)) and path == self._truth_path(subject, content[0]["name"]):
+        if (content := keeping.read(path)) and path == self._truth_path(
+            subject, content[0]["name"]
+        ):
             facts, arrays = content
             xy, times, values = (arrays.pop(name) for name in ("xy", "times", "values"))
             return Truth(facts["name"], xy, times, values, arrays)
         return None
 
     def _truth_path(self, subject: Subject, name: str) -> Path:
-        key = _key(name, subject.simulation if name == SIMULATED else None)
+        key = keeping.key(name, subject.simulation if name == SIMULATED else None)
         return self.folder / "truths" / f"{subject.name}-{key}.npz"
 
     def _run_path(self, run: Run, truth: Truth) -> Path:
         subject = named(run.study).subject
         recipe = asdict(RECIPES[subject.recipes[run.method]]) if run.steps else None
-        key = _key(asdict(run), subject.case, recipe, truth.digest)
+        key = keeping.key(asdict(run), subject.case, recipe, truth.digest)
         return self.folder / "runs" / f"{run.study}-{run.method}-{key}.npz"
-
-
-def _key(*parts: Any) -> str:
-    text = json.dumps([VERSION, *parts], sort_keys=True, default=lambda function: function.__name__)
-    return hashlib.sha256(text.encode()).hexdigest()[:20]
-
-
-def _write(path: Path, facts: dict[str, Any], arrays: Mapping[str, Any]) -> None:
-    with replacing(path) as draft:
-        np.savez(draft, facts=json.dumps(facts), **arrays)
-
-
-def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:
-    try:
-        with path.open("rb") as file:
-            arrays = dict(np.load(file, allow_pickle=False))
-        return json.loads(str(arrays.pop("facts"))), arrays
-    except (OSError, EOFError, BadZipFile, ValueError, KeyError):
-        return None

@@ -1,33 +1,33 @@
-"""Carry out runs as Dask tasks. Nothing passes through a disk, so the workers need share none."""
+"""Carry out work as Dask tasks. Nothing passes through a disk, so the workers need share none.
+
+Import this inside `needs_extra`.
+"""
 
 import logging
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-from functools import partial
+from itertools import count, islice
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
+import cryptography  # noqa: F401 (Dask makes the local cluster's keys with it)
+import dask
+from dask.system import CPU_COUNT
+from distributed import Client, KilledWorker, Nanny, Scheduler, Security, SpecCluster, Worker
 from threadpoolctl import threadpool_limits
 
-from flowmend.errors import FlowmendError, InputError, RunError, needs_extra
-from flowmend.studies import named, store
-from flowmend.studies.model import Fit, Outcome, Run, Truth
+from flowmend import keeping
+from flowmend.errors import FlowmendError, InputError, RunError
 
-with needs_extra("studies"):
-    import cryptography  # noqa: F401 (Dask makes the local cluster's keys with it)
-    import dask
-    from dask.system import CPU_COUNT
-    from distributed import Client, KilledWorker, Nanny, Scheduler, Security, SpecCluster, Worker
-
+Label = TypeVar("Label")
+Result = TypeVar("Result")
 _CONNECT = 5  # seconds to wait for a scheduler
 _POLL = 0.1
-_KEPT = "Finished runs are kept, and the same command goes on from them."
 _CONFIG = {
-    "distributed.admin.large-graph-warning-threshold": "1 GB",  # the truth is in the graph
+    "distributed.admin.large-graph-warning-threshold": "1 GB",  # the data is in the graph
     "distributed.scheduler.worker-ttl": None,  # a local worker that is silent is only busy
 }
 _ONE_THREAD = {"XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false", "NPROC": "1"}
@@ -97,30 +97,45 @@ def remote_cluster(address: str) -> Iterator[Client]:
         yield client
 
 
-def carry_out(
-    client: Client, runs: Sequence[Run], truth: Truth, fit: Fit, tell: Callable[[str], None]
-) -> Iterator[tuple[Run, Outcome | str]]:
-    """Each run as it ends, with its outcome or the reason why it failed."""
+@contextmanager
+def losing_contact() -> Iterator[None]:
     try:
+        yield
+    except (CancelledError, OSError) as error:
+        raise RunError(
+            "The connection to the scheduler was lost. What is finished is kept in the output "
+            "folder, and the same command goes on from there."
+        ) from error
+
+
+def as_they_end(
+    client: Client,
+    function: Callable[..., Result],
+    tasks: Iterator[tuple[Label, tuple[Any, ...]]],
+    tell: Callable[[str], None],
+) -> Iterator[tuple[Label, Result | str]]:
+    """From labels and arguments, each label with its result or the reason why it failed.
+
+    Only a few more are sent than can be worked on, since their arguments may be large.
+    """
+    pending: dict[Any, Label] = {}
+    order = count()
+    with losing_contact():
         if not client.nthreads():
             tell("Waiting for a worker to join the scheduler")
-        # Scattered data is lost with its worker. A task's result can be made again.
-        shared = client.submit(replace, truth, pure=False)
-        pending = {
-            client.submit(
-                _perform, run, shared, fit, store.VERSION, pure=False, priority=-index
-            ): run
-            for index, run in enumerate(runs)
-        }
-        while pending:
+        while True:
+            room = 2 * sum(client.nthreads().values()) + 1 - len(pending)
+            for label, arguments in islice(tasks, max(room, 0)):
+                call = _perform, keeping.VERSION, function, *arguments
+                pending[client.submit(*call, pure=False, priority=-next(order))] = label
+            if not pending:
+                return
             time.sleep(_POLL)
             for future in [future for future in pending if future.done()]:
                 yield pending.pop(future), _outcome(future)
-    except (CancelledError, OSError) as error:
-        raise RunError(f"The connection to the scheduler was lost. {_KEPT}") from error
 
 
-def _outcome(future: Any) -> Outcome | str:
+def _outcome(future: Any) -> Any:
     try:
         return future.result()
     except (CancelledError, OSError):
@@ -131,17 +146,14 @@ def _outcome(future: Any) -> Outcome | str:
         return f"the cluster could not start it ({error}). Is flowmend on all of its machines?"
 
 
-def _perform(run: Run, truth: Truth, fit: Fit, version: str) -> Outcome | str:
+def _perform(version: str, function: Callable[..., Result], *arguments: Any) -> Result | str:
     """This runs on a worker."""
-    if version != store.VERSION:
-        return f"its worker has flowmend {store.VERSION}. Install {version} there."
-    subject, start = named(run.study).subject, time.perf_counter()
+    if version != keeping.VERSION:
+        return f"its worker has flowmend {keeping.VERSION}. Install {version} there."
     try:
         with threadpool_limits(1):  # the number of threads changes the rounding
-            outcome = subject.perform(run, truth, partial(fit, **subject.method(run)))
+            return function(*arguments)
     except FlowmendError as error:
         return str(error)
     except Exception as error:
         return f"{type(error).__name__}: {error}"
-    scores = outcome.scores | {"seconds": round(time.perf_counter() - start, 2)}
-    return Outcome(scores, outcome.fields if subject.draws_all or not run.replicate else {})
