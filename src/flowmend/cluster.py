@@ -126,8 +126,8 @@ def as_they_end(
         while True:
             room = 2 * sum(client.nthreads().values()) + 1 - len(pending)
             for label, arguments in islice(tasks, max(room, 0)):
-                call = _perform, keeping.VERSION, function, *arguments
-                pending[client.submit(*call, pure=False, priority=-next(order))] = label
+                call = keeping.VERSION, function, *arguments
+                pending[client.submit(_perform, *call, pure=False, priority=-next(order))] = label
             if not pending:
                 return
             time.sleep(_POLL)

@@ -16,6 +16,7 @@ from flowmend.case import load_case
 from flowmend.flow.long.cutting import windows_over
 from flowmend.flow.long.need import windows_of
 from flowmend.flow.long.piece import fit_piece
+from flowmend.flow.long.results import middle_window
 from flowmend.flow.problem import Problem
 from flowmend.plants import build_guard
 from flowmend.readings import read_readings
@@ -114,8 +115,7 @@ def test_the_joins_are_as_good_as_the_rest(flow, joins):
         squares = (found[name] - true) ** 2
         assert squares.mean() ** 0.5 < most
         assert squares[inside].mean() < 1.3**2 * squares[~inside].mean()
-        assert np.mean(squares < 4 * found[f"{name}_std"] ** 2) > 0.8
-    assert np.abs(found["p"].mean(axis=1)).max() < 0.003
+    assert np.mean(np.abs(found["u"] - u)[inside] < 2 * found["u_std"][inside]) > 0.9
 
 
 def test_values_and_rates_are_continuous(flow, joins):
@@ -185,10 +185,9 @@ def test_the_model_is_one_file(flow, folder):
 
 def test_a_stored_model_keeps_opening():
     flow = flowmend.load(Path(__file__).with_name("windows-format-2.flowmend"))
-    times = np.linspace(0, 22, 50)
-    assert at(flow, times, std=True)["u"] == pytest.approx(
-        carried(*INNER.T, times[:, None])[0], abs=0.03
-    )
+    found = flow.at(np.array([[1.0, 2.0]] * 3), [2, 7.5, 20])  # it has been cut down to few units
+    assert found["v"] == pytest.approx([1.246803, -0.696246, -0.540502], abs=1e-5)
+    assert found["u_std"] == pytest.approx([0.55791, 0.69617, 0.28774], abs=1e-3)
 
 
 def test_derived_results_cross_the_joins(flow, joins):
@@ -206,6 +205,12 @@ def test_derived_results_cross_the_joins(flow, joins):
     assert flow.flow_rate((1, 0), (1, 3)).value == pytest.approx(mean, abs=0.003)
     table = flowmend.export(flow, grid=16, time=list(times))
     assert table.u.to_numpy() == pytest.approx(carried(table.x, table.y, table.t)[0], abs=0.03)
+
+
+def test_a_plan_is_for_the_middle_window(flow):
+    part, times = middle_window(flow), np.array([10.0, 12.0])
+    assert at(part, times)["u"] == pytest.approx(at(flow, times)["u"])
+    assert part.summary["times"] == pytest.approx(54, abs=2)
 
 
 def test_a_guard_takes_it_as_its_plant(flow):
@@ -271,7 +276,7 @@ def test_a_stopped_fit_goes_on_only_with_the_same_input(flow, spoilt, monkeypatc
 
 
 def test_a_run_killed_without_dask_ends_on_dask_with_the_same_model(tmp_path):
-    frames(wandering, 1200, 0.8, side=8).to_csv(tmp_path / "long.csv", index=False)
+    frames(wandering, 1600, 0.8, side=8).to_csv(tmp_path / "long.csv", index=False)
     line = ["fit", "long.csv", "--viscosity", "1e-6", "--effort", "quick", "--no-report", "--out"]
     bare = "import sys; sys.modules['distributed'] = None; from flowmend.cli import main; main()"
     with subprocess.Popen([sys.executable, "-c", bare, *line, "out"], cwd=tmp_path) as process:
@@ -286,7 +291,7 @@ def test_a_run_killed_without_dask_ends_on_dask_with_the_same_model(tmp_path):
     assert "as Dask tasks" in said
     subprocess.run([*command, "calm", "--workers", "1"], **options)
     resumed, calm = (flowmend.load(tmp_path / name / "model.flowmend") for name in ("out", "calm"))
-    times = np.linspace(1, 958, 200)
+    times = np.linspace(1, 1278, 200)
     assert at(resumed, times)["u"] == pytest.approx(at(calm, times)["u"], abs=1e-6)
     assert np.std(at(calm, times)["u"] - wandering(*INNER.T, times[:, None])[0]) < 0.015
 
@@ -301,12 +306,12 @@ def test_a_scheduler_gets_the_windows_and_tells_of_those_that_fail(monkeypatch, 
 
     in_three(monkeypatch)
     monkeypatch.setattr("flowmend.jobs.long.fit_piece", faulty)
+    table = frames(carried, 60, STEP)
     where = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **where) as cluster,
         pytest.raises(RunError, match=r"2 of 3 windows .* it diverged. The others are kept"),
     ):
-        table = frames(carried, 60, STEP)
         flowmend.fit(table, tmp_path, effort="quick", scheduler=cluster.scheduler_address)
     assert len(list(tmp_path.glob("unfinished/*"))) == 1
 

@@ -17,6 +17,7 @@ from flowmend.errors import InputError
 from flowmend.files import PathLike, make_folder, replacing, write_text
 from flowmend.flow.family import Family
 from flowmend.flow.fitting import fit_flow
+from flowmend.flow.long.results import middle_window
 from flowmend.flow.model import Flow
 from flowmend.flow.modelfile import load
 from flowmend.flow.pooling import spelled
@@ -89,6 +90,11 @@ def plan(
             ground: Ground = NetworkGround(network, offer, budget, _count(candidates or CANDIDATES))
         else:
             flow = _flow(source, viscosity, add, tell, notes)
+            if "windows" in flow.summary:
+                flow = middle_window(flow)
+                notes.append(
+                    "The plan is for the middle window in time of a long recording."
+                )
             offer = load_catalogue(catalogue, flow.form.fields, noise_on(flow), spacing)
             check_budget(offer, budget)
             places = _candidates(flow, candidates, offer, budget)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 
@@ -48,10 +48,8 @@ def joined(problem: Problem, windows: Sequence[Window], pieces: Sequence[Piece])
         for window, own in zip(windows, summaries, strict=True)
     ]
     summary["verdict"] += _lines(windows, [s["equations"]["hold"] for s in summaries], silent)
-    units = problem.units
-    return with_loads(
-        Flow(chain, scales, reach, problem.domain, units, viscosity, summary, rejects)
-    )
+    flow = Flow(chain, scales, reach, problem.domain, problem.units, viscosity, summary, rejects)
+    return with_loads(flow, problem.readings)
 
 
 def _network(piece: Piece, viscosity: float) -> Network:
@@ -103,7 +101,7 @@ def _rejects(problem: Problem, windows: Sequence[Window], pieces: Sequence[Piece
 
 def _lines(windows: Sequence[Window], hold: Sequence[bool], silent: np.ndarray) -> list[str]:
     def spans(chosen: np.ndarray) -> str:
-        some = [f"{windows[n].start:.6g} to {windows[n].end:.6g}" for n in np.flatnonzero(chosen)]
+        some = [f"{window.start:.6g} to {window.end:.6g}" for window in compress(windows, chosen)]
         return f"{len(some)} of them (t = {', '.join(some[:3])}{', …' if some[3:] else ''})"
 
     lines = [f"The recording is long, so it was fitted in {len(windows)} windows in time."]

@@ -27,13 +27,13 @@ def fit_piece(part: Problem, device: str, progress: Progress = lambda *_: None) 
     processor = Device.named(device)
     flow = fit_flow(part, processor, progress, states=states)
     assert flow.rejects
-    facts = {"summary": flow.summary, "form": asdict(flow.form), "reach": asdict(flow.reach)}
+    facts: dict[str, Any] = {"form": asdict(flow.form), "reach": asdict(flow.reach)}
     arrays = flow.network.tensors() | {"rows": flow.rejects.rows, "reasons": flow.rejects.reasons}
     if part.case.viscosity is None:
         with processor.working_on(0):
             facts["viscosity"] = [flow.fitted_viscosity, viscosity_std(states[0])]
             arrays["by viscosity"] = _by_viscosity(states[0])
-    return Piece(facts, arrays)
+    return Piece(facts | {"summary": flow.summary}, arrays)
 
 
 def name_of(part: Problem) -> str:
