@@ -1,6 +1,7 @@
 """Spurious readings, and noise that is uneven or shared."""
 
 import json
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -185,3 +186,14 @@ def test_neighbours_are_the_nearest_by_either_search(monkeypatch, pairs):
     order = np.argsort(np.linalg.norm(points[some, None] - points, axis=2), axis=1)
     found = neighbours.nearest(points, some, 5)
     np.testing.assert_array_equal(np.sort(found, axis=1), np.sort(order[:, 1:6], axis=1))
+
+
+def test_one_real_frame_of_a_turbulent_jet_is_followed(flow_data):
+    with zipfile.ZipFile(flow_data / "piv_series" / "impinging_jet_100.zip") as archive:
+        first = min(name for name in archive.namelist() if name.endswith(".dat"))
+        frame = pd.DataFrame(np.loadtxt(archive.open(first), skiprows=1), columns=[*"xyuv"])
+    hidden = frame.sample(1000, random_state=0)
+    flow = flowmend.fit(frame.drop(hidden.index), effort="quick")
+    miss = flow.predict(hidden[["x", "y"]])[["u", "v"]].to_numpy() - hidden[["u", "v"]].to_numpy()
+    assert np.linalg.norm(miss) < 0.15 * np.linalg.norm(hidden[["u", "v"]])
+    assert not flow.summary["equations"]["hold"]

@@ -183,10 +183,12 @@ class Worth:
         # A coarse network's misses look like a profile's own error, unless sensors disagree.
         if self._profiles and (state.physics or self.ledger.sensors is not None):
             return correlation.along_profiles(scores, self._profiles) if variance > QUIET**2 else 1
-        # Only the share of the misfit that is noise has the noise's redundancy.
+        # While the misfit is mostly flow, counting readings as shared would hide that flow.
         (redundancy, noise), parts = self.overlap, len(self._groups["velocity"])
         share = noise / state.variances[:parts].mean()
-        return 1 + (redundancy - 1) * min(1, 2 * share) * (share < 4)  # or the "noise" was flow
+        return 1 + (redundancy - 1) * np.clip(4 * share - 1, 0, 1) * (
+            share < 4
+        )  # or it was no noise
 
     @cached_property
     def _grid(self) -> correlation.Grid | None:
