@@ -14,15 +14,13 @@ from flowmend.guarding.accounts import Account, Outcome, Sample
 from flowmend.guarding.detection import Detector
 from flowmend.guarding.estimator import Correction, correct, widened
 from flowmend.guarding.plant import Belief, Upset
+from flowmend.guarding.probation import judged
 from flowmend.guarding.stories import Assumed, Hearing, Story, likeliest
 from flowmend.guarding.switching import Scene, SwitchedPlant
 from flowmend.guarding.tracing import LIVES, Faults, Trace
 
 _LEAD, _PLAIN = 3.0, 12.0  # a faint fault waits for this lead over others, or this over the limit
 _LASTING = 0.35  # of a sensor's noise, the error of the model that may not average out
-_NEAR, _PATIENT = 2.5, 0.2  # an error within so many deviations always gives this much evidence
-_FICKLE = 1.0  # the cost of a lie that changes its size
-_ACQUITTAL, _BRIEF = 5.0, 1.5  # the evidence on which a sensor is taken back; after one error
 _MOST_TRIED = 3
 
 
@@ -81,29 +79,33 @@ class Inquest:
         story = stories[0]
         before = account.trace if account.trace and span >= 0 else faults.blank()
         trace = faults.moved(before, story.course.slopes)
-        heard = faults.heard(trace, story.forecast, story.outlook, story.result)
-        scores = faults.scores(heard, self.floors)
+        heard, scores = self._heard(trace, story, story.result)
         for _ in range(2):
             suspected = self._suspected(story, trace, heard, scores)
             tried = [hearing.tried(story.course, (*story.assumed, *each)) for each in suspected]
-            if suspected and story.course is not first:  # it may have been bent to suit the fault
-                tried.append(hearing.tried(first, (*story.assumed, *suspected[0])))
+            for plain in (s for s in stories[1:] if s.course is first and s.refused.any()):
+                # The best course may have been bent to suit the fault.
+                faulty = self._suspected(plain, trace, heard, scores)
+                tried += [hearing.tried(first, each) for each in faulty]
+            # A real change that leaves several sensors to be called liars has explained nothing.
+            tried = [each for each in tried if each.assumed[-1].upset < 0 or each.refused.sum() < 2]
             if not tried or (best := min(tried, key=lambda s: s.cost)).cost >= story.cost:
                 break
             story, stories, trace = best, [best], faults.blank()
-            heard = faults.heard(trace, story.forecast, story.outlook, story.result)
-            scores = faults.scores(heard, self.floors)
-
+            heard, scores = self._heard(trace, story, story.result)
         if retrial := self._retried(account.belief, sample, story):
-            story, stories, trace = retrial, [retrial], faults.blank()
-            heard = faults.heard(trace, story.forecast, story.outlook, story.result)
-            scores = faults.scores(heard, self.floors)
+            story, stories = retrial, [retrial]
+            heard, scores = self._heard(faults.blank(), story, story.result)
             account = replace(account, accused=account.accused * ~story.result.used)
 
         result = _hedged(stories)
         was_accused = account.accused > 0
-        account = self._judged(account, sample, result, story.refused)
-        if (freed := was_accused & (account.accused == 0)).any():  # their stocks may be astray
+        # A slight error of a stock is let pass, unless there has just been one.
+        slight = story.refused & story.allowed & (np.abs(result.errors) < self._harmless)
+        slight &= account.sums[0] < 0.1
+        account = replace(account, sums=account.sums / 2 + slight)
+        account = judged(account, sample, result, story.refused & ~slight, self._harmless)
+        if (freed := (was_accused | slight) & (account.accused == 0)).any():  # stocks may be astray
             jumps = self.plant.stocks[:, freed] * result.errors[freed]
             result = result._replace(belief=widened(result.belief, Upset("freed", jumps)))
         wrong, upsets = account.accused > 0, [f.upset for f in story.assumed if f.upset >= 0]
@@ -113,6 +115,10 @@ class Inquest:
         trace = faults.renewed(heard, scores, wrong[faults.sensors] & (faults.sensors >= 0))
         account = replace(account, belief=belief, trace=trace, conditions=conditions)
         return [Outcome(account, result)], np.zeros(1)
+
+    def _heard(self, trace: Trace, story: Story, result: Correction) -> tuple[Trace, np.ndarray]:
+        heard = self.faults.heard(trace, story.forecast, story.outlook, result)
+        return heard, self.faults.scores(heard, self.floors)
 
     def _retried(self, belief: Belief, sample: Sample, story: Story) -> Story | None:
         """A story that forgets all earlier verdicts, if it needs far fewer liars.
@@ -143,8 +149,7 @@ class Inquest:
             gates, noise = np.full(len(hearing.gates), np.inf), self.plant.noise
             allowed = story.allowed & ~self.plant.binary
             result = correct(story.forecast, story.outlook, hearing.readings, noise, allowed, gates)
-            heard = faults.heard(trace, story.forecast, story.outlook, result)
-            scores = faults.scores(heard, self.floors)
+            heard, scores = self._heard(trace, story, result)
         spreads = self.spreads.copy()
         spreads[1:] = np.where(heard.ages[1:] > LIVES[2], self.spreads[3], self.spreads[2])
         prices = np.where(trace.ages > 0, self.detector.limit, self.price) + faults.surcharges
@@ -197,70 +202,6 @@ class Inquest:
         cost = prices[at] - earlier * trace.pulls[at] / 2
         cost += self.plant.odds(upset, size, story.course) if upset >= 0 else 0
         return Assumed(int(self.faults.sensors[fault]), upset, errors * earlier, doubts, cost)
-
-    def _judged(
-        self, account: Account, sample: Sample, result: Correction, refused: np.ndarray
-    ) -> Account:
-        """Accuse the sensors that were refused, and take back those that have proved sound.
-
-        Each reading of an accused sensor is weighed: is it the truth, or more of the same lie, or
-        another as large? The larger the lie was, the sooner agreement is convincing.
-        """
-        accused = account.accused > 0
-        caught = ~accused & (refused | sample.copied)
-        if not (caught.any() or accused.any()):
-            return account
-        present, errors, usual = np.isfinite(sample.readings), result.errors, result.spreads**2
-        wide, is_near = account.lie + usual, errors**2 < _NEAR**2 * usual
-        same = _surprise((errors - account.offset) ** 2 / usual)
-        other = np.log(wide / usual) / 2 + _surprise(errors**2 / wide) + _FICKLE
-        gains = np.minimum(same, other) - _surprise(errors**2 / usual)
-        gains = np.where(is_near, np.maximum(gains, _PATIENT), gains)
-        gains = np.where(
-            np.maximum(abs(errors), account.usual / 3) < self._harmless,
-            np.maximum(gains, _ACQUITTAL / 4),
-            gains,
-        )
-        gains += _ACQUITTAL * (is_near & (account.spiked > 0))  # it was stuck, and moves again
-        # A steady lie that ends with a jump has been mended, though the estimate may have strayed.
-        steps = (errors - account.latest) * accused
-        undone = -steps * np.sign(account.offset) > np.maximum(
-            0.6 * abs(account.offset), 4 * account.exposure
-        )
-        gains[
-            undone & (account.accused > 2) & (is_near | (abs(errors) < abs(account.latest) / 3))
-        ] = _ACQUITTAL
-        gains = np.where(sample.copied, -np.inf, gains * present)
-        objects = accused & (gains < 0)
-        needed = np.where(account.accused == 1, _BRIEF, _ACQUITTAL)
-        evidence = np.maximum(account.patience + gains, 0) * accused
-        share = np.where(caught, 1, 0.3 * objects)
-        # One that is accused on faint evidence is held to have lied by enough to matter.
-        errors = np.where(
-            caught, np.copysign(np.maximum(abs(errors), 3 * result.spreads), errors), errors
-        )
-        return replace(
-            account,
-            accused=(account.accused + present * accused + caught)
-            * ~(present & (evidence >= needed)),
-            agreed=(account.agreed + present) * (accused & ~objects),
-            patience=evidence,
-            latest=np.where(present, result.errors, account.latest),
-            exposure=np.where(
-                present, 0.7 * account.exposure * accused + 0.3 * abs(steps), account.exposure
-            ),
-            usual=np.maximum(
-                account.usual * accused, abs(errors) * (caught | objects)
-            ),  # the worst
-            spiked=np.where(present, sample.copied, account.spiked),
-            lie=account.lie + share * (errors**2 - account.lie),
-            offset=account.offset + share * (errors - account.offset),
-        )
-
-
-def _surprise(squares: np.ndarray) -> np.ndarray:
-    """Minus the log-likelihood of errors that have long tails, as Student's with four freedoms."""
-    return 2.5 * np.log1p(squares / 4)
 
 
 def _hedged(stories: list[Story]) -> Correction:

@@ -11,7 +11,7 @@ from flowmend.guarding.switching import Course, Scene, SwitchedPlant
 
 _STRAIGHT = 40.0  # deviations of noise over which a linearisation is good, if nothing is amiss
 _ROUGH, _PASSES = 8.0, 4
-_TOGETHER, _KIN = 0.8, 0.35  # of a liar's price, for one that joins others, or those of its station
+_SHARES = (0.8, 0.35, 0.1)  # of a liar's price, for one that joins others, by its nearest kin
 _PLEA = 3.0  # the most that a sensor which is not trusted can say for a story
 
 
@@ -45,7 +45,7 @@ class Hearing:
             own = plant.noise + outlook.variance + np.diagonal(outlook.common)
             left_out = np.count_nonzero(allowed & ~result.used)
             near = _STRAIGHT / (1 + 7 * (result.used != allowed & np.isfinite(readings)).any())
-            if (moves**2 < near**2 * own).all() or (rival and left_out > rival.left_out + 2):
+            if (moves**2 < near**2 * own).all() or (rival and left_out > rival.left_out):
                 break
         return Story(self, course, assumed, belief, about, outlook, allowed, result)
 
@@ -92,8 +92,7 @@ class Story:
         sizes = result.spreads * np.maximum(scores / self.hearing.gates, 1)
         liars, known = 0.0, scene.doubted | ~self.allowed
         for sensor in np.flatnonzero(self.refused & self.allowed):
-            is_kin = (self.hearing.plant.kin[sensor] & known).any()
-            liars += _KIN if is_kin else _TOGETHER if known.any() else 1
+            liars += _SHARES[self.hearing.plant.kin[sensor, known].max()] if known.any() else 1
             known[sensor] = True
         return float(
             self.course.cost

@@ -65,11 +65,11 @@ class SwitchedPlant(Protocol):
 
     @property
     def kin(self) -> np.ndarray:
-        """(sensors, sensors): which others go by the same controller, and so may lie with each."""
+        """(sensors, sensors): 1 for two of one station and 2 for two of one device, or else 0."""
 
     @property
     def credit(self) -> np.ndarray:
-        """What it costs besides to blame each sensor, where a real change often looks like its lie."""
+        """The extra cost of blaming each sensor, where real changes often look like its lies."""
 
     def odds(self, upset: int, size: float, course: Course) -> float:
         """What an upset costs for being so many times its first jump."""

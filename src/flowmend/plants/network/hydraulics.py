@@ -100,7 +100,7 @@ class Hydraulics:
         self._is = {
             kind: kinds == kind for kind in ("level", "pressure", "flow", "status", "inflow")
         }
-        self._solved = lru_cache(24)(self._solve)
+        self._solved = lru_cache(16)(self._solve)
 
     def seen_at(self, places: list[Place]) -> "Hydraulics":
         """The same, only for snapshots, whose first values are at these places instead."""

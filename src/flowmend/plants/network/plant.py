@@ -14,6 +14,7 @@ from flowmend.plants.network.model import HOUR, Model, Sight
 from flowmend.plants.network.rules import CLOSED
 from flowmend.plants.network.steering import Step, Way
 from flowmend.plants.network.troubles import troubles
+from flowmend.plants.network.upsets import FASTEST, odds_of, upsets_of
 from flowmend.plants.network.witnesses import Witnesses
 from flowmend.plants.network.zones import DAY
 from flowmend.readings.historian.clocks import Clock
@@ -22,6 +23,9 @@ _BREAK = 2 * DAY  # a gap after which the levels are taken to be unknown
 _ADRIFT = 0.15  # the slow departure that such a gap may bring
 _UNTRIED = 0.15  # the error of a loss of head beyond the greatest in the history
 _SURGE, _SETTLING = 0.03, 900.0  # the share of a switch's jump that is left unsettled, and how long
+_ROUGH = 0.02  # of a reading's swing
+_ASTRAY = 0.005
+_CREDIT = 6.0
 _LEARNING = 0.1  # the share of a day's departure that the profile takes up
 _CALMING = 12 * HOUR  # the memory of the demands' unrest
 
@@ -60,22 +64,7 @@ class NetworkPlant:
 
     @cached_property
     def upsets(self) -> tuple[Upset, ...]:
-        """Each pump's speed by a tenth; at each site a leak of a tenth of the local use; and a
-        surge of each zone's demand, which is part of normal operation."""
-        hydraulics, (_, quick, speeds, leaks, slow) = self.model.hydraulics, self.model.parts
-        network, eye, districts = hydraulics.network, np.eye(slow.stop), hydraulics.zones.districts
-        upsets = [
-            Upset(f"speed of {network.links[link]}", 0.1 * eye[:, [state]])
-            for state, link in enumerate(hydraulics.pumps.links, speeds.start)
-        ]
-        uses = np.bincount(districts, np.abs(hydraulics.loads).sum(axis=1))
-        for site, node in enumerate(hydraulics.leaks):
-            others = np.flatnonzero(districts[hydraulics.leaks] == districts[node])
-            jumps = np.c_[eye[:, leaks][:, site], 0.3 * eye[:, leaks][:, others]]
-            size = 0.1 * max(uses[districts[node]], self._passing(node), 0.02 * uses.sum())
-            upsets.append(Upset(f"leakage near {network.nodes[node]}", size * jumps))
-        zones = range(quick.start, quick.start + hydraulics.loads.shape[1])
-        return (*upsets, *(Upset("demand", 0.2 * eye[:, [zone]]) for zone in zones))
+        return upsets_of(self.model)
 
     @property
     def kin(self) -> np.ndarray:
@@ -85,37 +74,16 @@ class NetworkPlant:
     def credit(self) -> np.ndarray:
         """A meter on a pipe or a valve has no curve to check it, and every leak moves it."""
         on_pump = self.witnesses.links[: len(self.model.hydraulics.pumps.links)].any(axis=0)
-        return 6.0 * (self._corrected[0] & ~on_pump)
+        return _CREDIT * (self._corrected[0] & ~on_pump)
 
-    def _passing(self, node: int) -> float:
-        """The typical flow through the meters at a node."""
-        tags, ends = self.model.tags, self.model.hydraulics.network.ends
-        meters = [s for s in np.flatnonzero(self._corrected[0]) if node in ends[tags.at[s]]]
-        return float(np.abs(self.model.tuning.centres / tags.factors)[meters].max(initial=0))
+    @cached_property
+    def _ruleless(self) -> np.ndarray:
+        rules = self.model.hydraulics.rules
+        return ~np.isin(np.arange(len(rules.switches)), [each.switch for each in rules.triggers])
 
     def odds(self, upset: int, size: float, course: Course) -> float:
-        """The cost of an upset of this size. One that undoes an earlier one is likely. Pumps slow
-        down more often than they speed up, and water leaks out, not in."""
-        jump, belief = self.upsets[upset].jumps[:, 0], course.belief
-        state, (*_, speeds, leaks, _) = jump.argmax(), self.model.parts
-        if state < speeds.start:
-            return size**2 / 30 - 5
-        if state < speeds.stop:
-            before = (belief.mean[state] - 1) / jump[state]
-        else:
-            districts = self.model.hydraulics.zones.districts[self.model.hydraulics.leaks]
-            before = (
-                belief.mean[leaks] @ (districts == districts[state - leaks.start]) / jump[state]
-            )
-        after = before + size
-        if abs(after) < abs(before) / 2:
-            return -4.0
-        is_odd = after > max(before, 0) if state < speeds.stop else after < min(before, 0)
-        # A leak can explain almost anything, and it seldom starts just while sensors lie.
-        chance = 10.0 * (state >= speeds.stop and course.detail.step.scene.doubted.any())
-        return chance + (
-            min(size**4, after**4) / 4 + 2 if is_odd else 2 * np.log1p((size / 3) ** 2)
-        )
+        lying = self.witnesses.homes[course.detail.step.scene.doubted]
+        return odds_of(self.model, self.upsets[upset], size, course.belief.mean, lying)
 
     def resting(self, readings: np.ndarray) -> np.ndarray:
         return self.witnesses.resting(readings)
@@ -144,6 +112,8 @@ class NetworkPlant:
             "anchor": model.point(mean, model.tide(self.local(time))),
             "commands": rules.initial,
             "ruled": rules.initial,
+            # Of a link that has no rule: how it has stood ever since it was first seen.
+            "homes": known.memo["homes"] if known else np.full(switches, np.nan),
             "brims": np.zeros(levels.stop),
             "blind": np.ones(switches, bool),  # whether a link's state is a guess
             "since": np.zeros(switches),  # steps since it switched unseen
@@ -159,6 +129,7 @@ class NetworkPlant:
         (levels, _, speeds, leaks, _), mean = self.model.parts, belief.mean.copy()
         mean[levels.stop :], mean[speeds] = 0, 1
         stds = belief.mean - mean
+        stds[speeds] = np.minimum(stds[speeds], 0)
         stds[leaks] *= belief.memo["leaked"].max() < time - _BREAK  # older ones may be real
         stds[levels] = (
             self.witnesses.of_tanks(blamed) * np.ptp(self.model.tuning.limits, axis=0) / 2
@@ -221,33 +192,28 @@ class NetworkPlant:
         hydraulics, tags, tuning = self.model.hydraulics, self.model.tags, self.model.tuning
         count = len(tags.names)
         snapshot, factors, pumps = self.snapshot(way, about), tags.factors, hydraulics.pumps.links
-        values, old = snapshot.values[:count] * factors, way.stride.legs[0].snapshot
-        losses = np.abs(snapshot.losses) * hydraulics.pipes
+        values, commands = snapshot.values[:count] * factors, way.stride.commands
+        jumps = (way.stride.legs[0].snapshot.values - snapshot.values)[:count]
+        losses, by_link = np.abs(snapshot.losses) * hydraulics.pipes, snapshot.by_link[:, :count]
+        slopes, features = snapshot.slopes[:count] * factors[:, None], self.features(way, snapshot)
+        if about is None:  # the linearisation's own error outweighs the rest
+            rough = (_ROUGH * tuning.swings + 1e3 * snapshot.unsure[:count]) ** 2
+            none = np.zeros((5, count, count))
+            return Sight(snapshot.point, values, slopes, rough, none[0], none[1:], features)
         untried = np.flatnonzero(losses > 1.2 * tuning.seen + 0.01)
-        by_link = snapshot.by_link[:, :count]
         errors = (
             snapshot.by_node[:, :count] * snapshot.demands[:, None],
             by_link * losses[:, None],
             by_link[pumps] * snapshot.losses[pumps, None],
-            (old.values - snapshot.values)[None, :count] * np.isfinite(way.stride.calm),
+            jumps[None] * np.isfinite(way.stride.calm),
             by_link[untried] * (_UNTRIED * (losses - tuning.seen)[untried, None]),
         )
         shared = np.array([error.T @ error for error in errors]) * (factors * factors[:, None])
-        features = self.features(way, snapshot)
+        unsure = snapshot.unsure[:count] * (np.abs(tuning.centres) + 10 * tuning.swings) ** 2
         # A pump that cannot lift its water is shut in EPANET, though it may be shown as running.
-        stalled = (
-            self.binary & (values == 0) & ((way.stride.commands != CLOSED) @ self.witnesses.links)
-        )
-        unsure = (
-            snapshot.unsure[:count] * (np.abs(tuning.centres) + 10 * tuning.swings) ** 2 + stalled
-        )
-        surges = (
-            (old.values - snapshot.values)[:count]
-            * factors
-            * (self._corrected[0] | self._corrected[1])
-        )
-        unsure += (_SURGE * np.exp(-way.stride.calm / _SETTLING) * surges) ** 2
-        slopes = snapshot.slopes[:count] * factors[:, None]
+        unsure += self.binary & (values == 0) & ((commands != CLOSED) @ self.witnesses.links)
+        surges = _SURGE * np.exp(-way.stride.calm / _SETTLING) * jumps * factors
+        unsure += surges**2 * (self._corrected[0] | self._corrected[1])
         return Sight(snapshot.point, values, slopes, unsure, shared[4], shared[:4], features)
 
     def observe(self, course: Course, belief: Belief, about: np.ndarray | None) -> Outlook:
@@ -263,17 +229,24 @@ class NetworkPlant:
         wrong: np.ndarray,
     ) -> tuple[Belief, tuple[Condition, ...]]:
         model, way, old = self.model, course.detail, belief.memo
-        (levels, quick, *_), scene, made = model.parts, way.step.scene, way.stride
+        (levels, quick, speeds, *_), scene, made = model.parts, way.step.scene, way.stride
         mean, covariance, (low, high) = belief.mean.copy(), belief.covariance, model.tuning.limits
         mean[levels] = np.minimum(np.maximum(mean[levels], low), high)
+        mean[speeds] = np.minimum(mean[speeds], 1 + FASTEST + 3 * model.tuning.speeds)
         if (excess := covariance.diagonal()[levels] * (2.5 / (high - low)) ** 2).max(initial=0) > 1:
             shrink = np.ones(len(mean))
             shrink[levels] = np.maximum(excess, 1) ** -0.5
             covariance = covariance * shrink * shrink[:, None]
 
+        if not (is_calm := not (upsets or wrong.any())):  # demands may be led astray meanwhile
+            drift = np.zeros(len(mean))
+            drift[model.parts[-1]] = _ASTRAY**2 * scene.span / HOUR
+            covariance = covariance + np.diag(drift)
+
         # The profile follows the seasons, and the error bars follow days of unrest.
         habits, slots = old["habits"].copy(), len(old["habits"])
-        learned = _LEARNING * min(scene.span * slots / DAY, 1) * mean[quick]
+        learned = _LEARNING * min(scene.span * slots / DAY, 1) * np.clip(mean[quick], -0.3, 0.3)
+        learned *= is_calm
         habits[model.slot(self.local(scene.time)) % slots] += learned
         mean[quick] -= learned
         forecast = course.belief.covariance.diagonal()
@@ -282,7 +255,7 @@ class NetworkPlant:
         surprise = (np.minimum(news, 16 * expected) - expected) / forecast[quick]
         surprise = np.r_[surprise, np.full(len(old["unrest"]) - len(news), surprise.mean())]
         pace = min(max(scene.span / _CALMING, 0.03), 0.2)
-        unrest = np.clip(old["unrest"] * (1 + pace * surprise) ** (not upsets), 1, 100)
+        unrest = np.clip(old["unrest"] * (1 + pace * surprise) ** is_calm, 1, 100)
 
         seen = self.witnesses.links @ np.isfinite(scene.readings)
         tagged = self.witnesses.links.any(axis=1)
@@ -291,6 +264,9 @@ class NetworkPlant:
             "anchor": model.point(about, way.step.after),
             "commands": made.commands,
             "ruled": way.ruled,
+            "homes": np.where(
+                np.isnan(old["homes"]) & seen & self._ruleless, made.commands, old["homes"]
+            ),
             "brims": made.brims,
             "blind": ~seen & (tagged | ~np.isfinite(scene.readings).any()),
             "since": np.where(seen, 9, (old["since"] + 1) * ~switched),

@@ -2,7 +2,6 @@
 
 import hashlib
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,7 +48,7 @@ def save(path: Path | None, mark: str, calibration: Calibration) -> None:
     arrays = {f"tuning.{name}": value for name, value in vars(tuning).items()}
     arrays |= {f"memo.{name}": value for name, value in belief.memo.items()}
     arrays |= {"spreads": spreads, "mean": belief.mean, "covariance": belief.covariance}
-    facts = {"format_version": FORMAT_VERSION, "fingerprint": mark, "flowmend": version("flowmend")}
+    facts = {"format_version": FORMAT_VERSION, "fingerprint": mark}
     with suppress(InputError), replacing(path) as draft:
         draft.write_bytes(serialised({k: np.array(v, order="C") for k, v in arrays.items()}, facts))
 

@@ -36,7 +36,7 @@ class Way(NamedTuple):
     step: "Step"
     forced: dict[int, float]
     brimming: dict[int, float]
-    is_loose: bool  # whether the levels may have moved in some way that the model lacks
+    loose: tuple[int, ...]  # tanks that may have moved in some way that the model lacks
     stride: Stride
     leg: Leg
     ruled: np.ndarray  # the commands as the rules would now have them
@@ -132,7 +132,7 @@ class Step:
         return self.course(shut | forced, brimming) if shut else course
 
     def course(
-        self, forced: dict[int, float], brimming: dict[int, float], is_loose: bool = False
+        self, forced: dict[int, float], brimming: dict[int, float], loose: tuple[int, ...] = ()
     ) -> Course:
         model, start = self.model, self._start
         belief = self._belief if self._unread.any() else self.prior
@@ -146,8 +146,8 @@ class Step:
             stds = np.sqrt(belief.covariance.diagonal()[levels])
             short = made.brims * stds / 2 * np.exp(-np.abs(made.excess) / (stds + 1e-9))
             jolts = np.hstack([jolts, np.diag(short)])
-        if is_loose:
-            jolts = np.hstack([jolts, np.diag(self._looseness(made))])
+        if loose:
+            jolts = np.hstack([jolts, np.diag(self._looseness(made))[:, loose]])
         leg = Leg(start.span, made.levels, start.point, made.reach, jolts, made.kicks)
         mean, slopes, sources, which = model.motion(leg, belief.mean, self.before, self.after)
         variances = model.tuning.variances[which]
@@ -157,9 +157,9 @@ class Step:
         index = np.arange(leaks.start, leaks.stop)
         covariance[index, index] += (0.05 * mean[leaks]) ** 2 * start.span / HOUR
         cost, ruled = self._cost(made, covariance.diagonal()[levels])
-        way = Way(self, forced, brimming, is_loose, made, leg, ruled)
+        way = Way(self, forced, brimming, loose, made, leg, ruled)
         return Course(
-            cost + _LOOSE * is_loose,
+            cost + _LOOSE * bool(loose),
             Belief(mean, (covariance + covariance.T) / 2, belief.memo),
             slopes,
             way,
@@ -171,13 +171,14 @@ class Step:
         hydraulics, depths = self.model.hydraulics, np.ptp(self.model.tuning.limits, axis=0)
         districts = hydraulics.zones.districts[hydraulics.tanks]
         beside = np.isin(districts, districts[(self._start.brims != 0) | (made.brims != 0)])
-        return 0.25 * made.kicks[1] + depths * (0.15 * self._unread + 0.04 * beside + 0.012)
+        return 0.25 * made.kicks[1] + depths * (0.15 * self._unread + 0.06 * beside + 0.012)
 
     def _cost(self, made: Stride, variances: np.ndarray) -> tuple[float, np.ndarray]:
         start, memo, price = self._start, self.prior.memo, self.scene.price + 1
         ruled, total = made.commands.copy(), 0.0
         stirred = {s for s, urge in made.urges.items() if urge.margin > -4}
         changed = (made.commands != start.commands) | (start.ruled != start.commands)
+        changed |= np.abs(made.commands - memo["homes"]) > 0
         for switch in stirred.union(np.flatnonzero(changed).tolist()).difference(self.driven):
             command, urge = made.commands[switch], made.urges.get(switch, Urge())
             if not start.obeys[switch]:
@@ -186,7 +187,12 @@ class Step:
             margins = {start.ruled[switch]: -urge.margin, urge.command: urge.margin}
             cost = -float(log_ndtr(margins.get(command, -np.inf)))
             watched = self.witnesses.watched[switch]
-            if memo["blind"][switch] or self._doubted[watched].any():
+            if not np.isnan(home := memo["homes"][switch]):
+                ruled[switch] = home
+                total += (command != home) * (
+                    _STILL if command == start.commands[switch] else price
+                )
+            elif memo["blind"][switch] or self._doubted[watched].any():
                 total += min(cost, _FREE)
             elif memo["since"][switch] < 3 or self._unread[watched].any():
                 total += min(cost, _UNSEEN)
@@ -217,6 +223,10 @@ class Step:
             ranks = dict.fromkeys(unseen.intersection(nearby), 5.0) | ranks
             if troubled.sum() > 1:  # then the link's own tags may be the ones that lie
                 ranks = dict.fromkeys(nearby, 6.0) | ranks
+            suspects = (witnesses.kin > 0) @ (
+                self.scene.doubted | (troubled * (troubled.sum() > 1))
+            )
+            ranks |= dict.fromkeys(witnesses.bearing(suspects)[0], 0.0)
             ranks |= dict.fromkeys([*own, *odd], -1.0)
         if not np.isfinite(self.scene.readings).any():
             ranks = {switch: rank for switch, rank in ranks.items() if rank < 2}
@@ -224,9 +234,11 @@ class Step:
             :_MOST_VARIANTS
         ]:
             for command in [c for c in rules.commands[switch] if c != made.commands[switch]][:3]:
-                yield self.course(way.forced | {switch: command}, way.brimming, way.is_loose)
-        if troubled is not None and not way.is_loose:
-            yield self.course(way.forced, way.brimming, is_loose=True)
+                yield self.course(way.forced | {switch: command}, way.brimming, way.loose)
+        if troubled is not None and not way.loose:
+            for tanks in (witnesses.of_tanks(troubled), self._unread):
+                if tanks.any():
+                    yield self.course(way.forced, way.brimming, tuple(np.flatnonzero(tanks)))
         low, high = self.model.tuning.limits
         stds = np.sqrt(memo["ahead"] + self._slack**2)
         near = np.abs(made.excess) < 2 * stds

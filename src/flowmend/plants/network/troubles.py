@@ -77,7 +77,7 @@ def troubles(
                 "leak" if total > 0 else "demand",
                 f"{size} {'more' if total > 0 else 'less'} than usual leaves the network near "
                 f"{node}{', as by a leak or a hydrant' * int(total > 0)}. "
-                "The sound sensors agree, but a meter that is alone in showing it may be off instead.",
+                "The sound sensors agree, but if only one shows it, that one may be off.",
             )
 
     # A lie ends, or is mended. A misfit of pressures and flows for days on end is the model's.
@@ -95,6 +95,9 @@ def troubles(
         stale = "stale", scene.time - strain, tuple(sorted(sensors)), "stale"
         found.append(Condition(*stale, "undetermined", evidence))
         remind = scene.time + _REMINDER
+    if strain >= 2 * _STALE:  # how the links stand is then the new normal
+        homes = np.where(np.isnan(memo["homes"]), np.nan, memo["commands"])
+        memo = memo | {"ruled": memo["commands"], "homes": homes}
     memo = memo | {"leaked": leaked, "strain": np.array([strain, remind])}
     return replace(belief, memo=memo), tuple(found)
 

@@ -101,25 +101,13 @@ def retuned(plant: NetworkPlant, tuning: Tuning) -> NetworkPlant:
 
 
 def tuned(plant: NetworkPlant, history: Record) -> NetworkPlant:
-    hydraulics, interval = plant.model.hydraulics, plant.model.tuning.interval
+    interval = plant.model.tuning.interval
     # The first rounds cover some days at least, to see the pumps in their usual combinations.
     short = history.rows(slice(-max(_SHORT, min(int(2 * DAY / interval), 3 * _SHORT)), None))
     floors = _floors(plant.model, history)
-    first = [
-        story for story, _ in stories(plant, short.rows(slice(-len(short.times) // 2, None)), 40, 0)
-    ]
-    some = first[:: max(len(first) * len(hydraulics.places) // 1200, 1)]
-    snapshots = [plant.snapshot(story.course.detail, story.about) for story in some]
-    running = np.mean([story.course.detail.stride.commands != CLOSED for story in first], axis=0)
-    telling = np.argsort(np.abs(running - 0.5))[
-        : min(_MOST_TELLING, int((abs(running - 0.5) < 0.45).sum()))
-    ]
-    bends = np.zeros((len(plant.noise), 2 + len(telling)))
-    plant = retuned(plant, replace(plant.model.tuning, telling=telling, bends=bends))
-    adjustment = Adjustment.of(plant.model, snapshots)
-    del first, some, snapshots
-
-    for turn, (record, gate) in enumerate([(short, 40), (short, 12), (history, 8), (history, 6)]):
+    plant, adjustment = _surveyed(plant, short.rows(slice(-len(short.times) // 2, None)))
+    longer = history.rows(slice(-max(4 * _SHORT, int(5 * DAY / interval)), None))
+    for turn, (record, gate) in enumerate([(short, 40), (short, 12), (longer, 8), (history, 6)]):
         if turn == 1:
             plant = _timed(plant, short)
         tally = _Tally(plant, adjustment)
@@ -135,6 +123,21 @@ def tuned(plant: NetworkPlant, history: Record) -> NetworkPlant:
         # While the curves are being fitted, the speeds must not stand in for them.
         plant = retuned(plant, replace(tuning, speeds=model.tuning.speeds))
     return retuned(plant, tuning)
+
+
+def _surveyed(plant: NetworkPlant, record: Record) -> tuple[NetworkPlant, Adjustment]:
+    """Find the switches that are on about half of the time, and what is worth adjusting."""
+    every = max(len(record.times) * len(plant.model.hydraulics.places) // 1200, 1)
+    running, snapshots = np.zeros(len(plant.model.tuning.obeys)), []
+    for row, (story, _) in enumerate(stories(plant, record, 40, rounds=0), 1):
+        running += (story.course.detail.stride.commands != CLOSED) / len(record.times)
+        if row % every == 0:
+            snapshots.append(plant.snapshot(story.course.detail, story.about))
+    lopsided = np.abs(running - 0.5)
+    telling = np.argsort(lopsided)[: min(_MOST_TELLING, np.count_nonzero(lopsided < 0.45))]
+    bends = np.zeros((len(plant.noise), 2 + len(telling)))
+    plant = retuned(plant, replace(plant.model.tuning, telling=telling, bends=bends))
+    return plant, Adjustment.of(plant.model, snapshots)
 
 
 def _lenient(plant: NetworkPlant) -> NetworkPlant:
@@ -154,7 +157,9 @@ class _Tally:
     def __init__(self, plant: NetworkPlant, adjustment: Adjustment) -> None:
         self._plant, self._adjustment = plant, adjustment
         self._seen = np.zeros(len(plant.model.tuning.seen))
-        self._running, self._switched, self._defied = np.zeros((3, len(plant.model.tuning.obeys)))
+        self._running, self._switched, self._defied, self._astray = np.zeros(
+            (4, len(plant.model.tuning.obeys))
+        )
 
     def add(self, story: Story) -> Slopes:
         way, old = story.course.detail, story.forecast.memo
@@ -163,6 +168,7 @@ class _Tally:
         self._running += commands != CLOSED
         self._switched += commands != old["commands"]
         self._defied += (way.ruled != commands) & (old["ruled"] == old["commands"])
+        self._astray += way.ruled != commands
         return self._adjustment.slopes(self._plant, story)
 
     def learned(self, model: Model, means: np.ndarray) -> Tuning:
@@ -170,7 +176,8 @@ class _Tally:
         doubts = np.hypot(np.sqrt(np.mean((speeds - 1) ** 2, axis=0)), _TRIED)
         return replace(
             model.tuning,
-            obeys=model.tuning.obeys & (self._defied <= 0.04 * self._switched),
+            obeys=model.tuning.obeys
+            & ((self._defied <= 0.04 * self._switched) | (self._astray < 2)),
             seen=self._seen,
             speeds=np.where(self._running[:pumps] > 5, doubts, _UNTRIED),
         )

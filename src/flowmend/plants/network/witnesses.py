@@ -45,7 +45,7 @@ class Witnesses:
             self.links | is_tap
         )
         stations |= watching @ self.tanks
-        self.kin = stations.T @ stations
+        self.kin = (stations.T @ stations).astype(int) + self.links.T @ self.links
         self._vague = [2.0 if measures == "flow" else 1.0 for measures, _ in hydraulics.places]
         districts = hydraulics.zones.districts
         homes = np.array(
@@ -54,7 +54,7 @@ class Witnesses:
                 for at, linked in zip(tags.at, on_link, strict=True)
             ]
         )
-        homes = districts[homes]  # (sensors, 2)
+        self.homes = homes = districts[homes]  # (sensors, 2)
         sides = districts[network.ends[switches]]
         self._near = (sides[:, None, :, None] == homes[:, None, :]).any(axis=(2, 3))
 
