@@ -21,6 +21,7 @@ from flowmend.guarding.tracing import LIVES, Faults, Trace
 
 _LEAD, _PLAIN = 3.0, 12.0  # a faint fault waits for this lead over others, or this over the limit
 _LASTING = 0.35  # of a sensor's noise, the error of the model that may not average out
+_WATCHED = 0.3  # by which the gate is narrower for a sensor that was accused of late
 _MOST_TRIED = 3
 
 
@@ -48,9 +49,9 @@ class Inquest:
         return 0.25 * (self.plant.scales @ (stocks != 0)) / np.maximum(stocks.sum(axis=0), 1e-12)
 
     def opening(self, belief: Belief) -> Account:
-        return replace(
-            Account.clean(belief, len(self.detector.gates), 0), trace=self.faults.blank()
-        )
+        """Its `sums` are fading counts of each sensor's slight errors and of its spells accused."""
+        clean = Account.clean(belief, len(self.detector.gates), 0)
+        return replace(clean, sums=clean.sums[:2], trace=self.faults.blank())
 
     def copies(self, past: np.ndarray) -> np.ndarray:
         """Only stuck readings. Days of a network may be alike, so older ones are not searched."""
@@ -62,18 +63,21 @@ class Inquest:
             ).all()
         return lags
 
-    def hearing(self, sample: Sample, span: float, doubted: np.ndarray) -> Hearing:
+    def hearing(
+        self, sample: Sample, span: float, doubted: np.ndarray, watched: np.ndarray | bool = False
+    ) -> Hearing:
         readings = np.where(self.plant.binary, np.minimum(sample.readings, 1), sample.readings)
         trusted = np.where(doubted, np.nan, readings)
         scene = Scene(sample.time, span, trusted, doubted, sample.inputs, self.price)
-        return Hearing(self.plant, scene, readings, self.detector.gates)
+        return Hearing(self.plant, scene, readings, self.detector.gates * (1 - _WATCHED * watched))
 
     def step(
         self, accounts: tuple[Account, ...], span: float, sample: Sample
     ) -> tuple[list[Outcome], np.ndarray]:
         """The account after a sample, in the form that `Contest.step` gives."""
         account, faults = accounts[0], self.faults
-        hearing = self.hearing(sample, span, (account.accused > 0) | sample.copied)
+        doubted, (lapses, spells) = (account.accused > 0) | sample.copied, account.sums[:2]
+        hearing = self.hearing(sample, span, doubted, spells > 1)
         first = self.plant.course(account.belief, hearing.scene)
         stories = likeliest(hearing, first)
         story = stories[0]
@@ -102,8 +106,8 @@ class Inquest:
         was_accused = account.accused > 0
         # A slight error of a stock is let pass, unless there has just been one.
         slight = story.refused & story.allowed & (np.abs(result.errors) < self._harmless)
-        slight &= account.sums[0] < 0.1
-        account = replace(account, sums=account.sums / 2 + slight)
+        slight &= lapses < 0.1
+        account = replace(account, sums=np.array([lapses / 2 + slight, 0.9 * spells + was_accused]))
         account = judged(account, sample, result, story.refused & ~slight, self._harmless)
         if (freed := (was_accused | slight) & (account.accused == 0)).any():  # stocks may be astray
             jumps = self.plant.stocks[:, freed] * result.errors[freed]
@@ -153,6 +157,8 @@ class Inquest:
         spreads = self.spreads.copy()
         spreads[1:] = np.where(heard.ages[1:] > LIVES[2], self.spreads[3], self.spreads[2])
         prices = np.where(trace.ages > 0, self.detector.limit, self.price) + faults.surcharges
+        watched = (hearing.gates < self.detector.gates)[faults.sensors] & (faults.sensors >= 0)
+        prices -= watched * self.price / 2
         gains = (scores / np.where(trace.ages > 0, spreads, spreads[0])) ** 2 / 2 - prices
         if gains.max() <= 0:
             return []

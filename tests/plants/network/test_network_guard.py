@@ -50,7 +50,7 @@ def test_a_station_that_is_falsified_together(run, site):
         if row >= 8:
             readings[tags] = old.loc[row, tags].to_numpy(float)
 
-    result = run(DAY, lie=lie)
+    result = run(72, lie=lie)  # through three switches that the tags hide
     assert replaced(result) == set(tags)
     assert "attack" in {event.verdict for event in result.events}
     assert (result.value - result.true)["L_T2"][12:].abs().max() < 0.3
