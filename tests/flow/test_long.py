@@ -111,11 +111,14 @@ def test_the_joins_are_as_good_as_the_rest(flow, joins):
     times = np.linspace(0, 149 * STEP, 300)
     found, (u, v, p) = at(flow, times, std=True), carried(*INNER.T, times[:, None])
     inside = ((times[:, None] > joins[:, 0]) & (times[:, None] < joins[:, 1])).any(axis=1)
-    for name, true, most in [("u", u, 0.004), ("v", v, 0.004), ("p", p - p.mean(1)[:, None], 0.03)]:
+    # The level is the mean over the domain, which reaches half a cell beyond the readings.
+    cells = np.meshgrid(*(np.linspace(a, b, 81)[1::2] for a, b in flow.domain.bounds))
+    p -= carried(*cells, times[:, None, None])[2].mean(axis=(1, 2))[:, None]
+    for name, true, most in [("u", u, 0.004), ("v", v, 0.004), ("p", p, 0.005)]:
         squares = (found[name] - true) ** 2
         assert squares.mean() ** 0.5 < most
         assert squares[inside].mean() < 1.3**2 * squares[~inside].mean()
-    assert np.mean(np.abs(found["u"] - u)[inside] < 2 * found["u_std"][inside]) > 0.9
+        assert np.mean((squares < 4 * found[f"{name}_std"] ** 2)[inside]) > 0.9
 
 
 def test_values_and_rates_are_continuous(flow, joins):
