@@ -92,9 +92,7 @@ def plan(
             flow = _flow(source, viscosity, add, tell, notes)
             if "windows" in flow.summary:
                 flow = middle_window(flow)
-                notes.append(
-                    "The plan is for the middle window in time of a long recording."
-                )
+                notes.append("The plan is for the middle window in time of a long recording.")
             offer = load_catalogue(catalogue, flow.form.fields, noise_on(flow), spacing)
             check_budget(offer, budget)
             places = _candidates(flow, candidates, offer, budget)
