@@ -23,7 +23,6 @@ import flowmend
 from flowmend.planning.catalogue import load_catalogue
 from flowmend.planning.flows import FlowGround, noise_on
 from flowmend.planning.trial import Trials
-from flowmend.solve.device import Device
 
 PARTS = ("layouts", "wake", "survive_wake", "survive_network", "speed")
 CATALOGUE = '[[sensor]]\nname = "probe"\nmeasures = ["u", "v"]\nnoise = 0.05\ncost = 1\n'
@@ -44,7 +43,7 @@ def prior_draws(scene: Scene, places: np.ndarray) -> np.ndarray:
     """Flows from the planner's own prior, which is more than PySensors' users have."""
     model = scene.model
     catalogue = load_catalogue(offer(scene.noise), model.form.fields, noise_on(model))
-    trials = Trials(model, scene.case["viscosity"], Device())
+    trials = Trials(model, scene.case["viscosity"])
     (part,) = FlowGround(trials, catalogue, scene.count, places, add=False).parts
     draws = np.random.default_rng(0).standard_normal((len(part.weights), 400))
     return np.stack([part.rows[field][-len(places) :] @ draws for field in "uv"], axis=-1).swapaxes(

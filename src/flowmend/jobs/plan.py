@@ -74,7 +74,8 @@ def plan(
         raise InputError(f"--survive: {survive!r} is not a whole number from 0 to {MOST_LOSSES}.")
     folder, budget = None if out is None else make_folder(out), float(budget)
     notes: list[str] = []
-    with showing_progress(progress) as tell:
+    # The matrices are small, and the trial fits run side by side.
+    with showing_progress(progress) as tell, threadpool_limits(1):
         if _suffix(source) == ".inp":
             from flowmend.planning.networks import FIELDS, NetworkGround, noise_in
             from flowmend.plants.network import open_network
@@ -97,10 +98,9 @@ def plan(
             check_budget(offer, budget)
             places = _candidates(flow, candidates, offer, budget)
             tell(0.1, "Linearising the equations about the flow")
-            trials = Trials(flow, _viscosity(flow, viscosity), Device())
+            trials = Trials(flow, _viscosity(flow, viscosity))
             ground = FlowGround(trials, offer, budget, places, add)
-        with threadpool_limits(1):  # the search's matrices are small
-            proposal = propose(ground, offer, budget, survive, tell, bool(folder and report))
+        proposal = propose(ground, offer, budget, survive, tell, bool(folder and report))
         result, page = plan_of(proposal, notes), None
         if folder and report:
             tell(0.95, "Drawing the report")

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import shapely
 
 from flowmend.errors import InputError
 from flowmend.flow.expectation import Expectation
@@ -129,7 +130,10 @@ class FlowGround:
         fields = [*self.velocity, *{"p"} & {*resolutions, *self.aim.fields}]
         noise = np.full(len(self._pilot), share * np.sqrt(len(times)) ** 0.5)
         noises = {field: noise * flow.scales.unit(field) for field in fields}
-        effort = "normal" if flow.steady else "quick"
+        # Where the boundaries decide the flow, a fit would refine at length for their sake alone.
+        paths = [shapely.LineString(side.path) for side in trials.case.boundaries(flow.domain)]
+        enclosed = shapely.union_all(paths).length > 0.9 * flow.domain.shape.length
+        effort = "normal" if flow.steady and not enclosed else "quick"
         pilot, state = trials.fit(self._pilot, noises, times, MOST_TRIALS, effort=effort)
         return Expectation(state, pilot.scales, 1 / _AMPLE)
 

@@ -3,8 +3,6 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -12,10 +10,10 @@ from flowmend.errors import RunError
 from flowmend.planning.aim import Aim
 from flowmend.planning.catalogue import Kind
 from flowmend.planning.trial import Trials, sampled
-from flowmend.solve.device import Device
 
 MOST_TRIALS, SCORED_TIMES = 9, 23
-_WORK = 2.2  # for all the trials of a layout, where a steady plane fit of 1,000 units is one
+_WORK = 0.65  # for all the trials of a layout, where a steady fit of 1,000 weights is one
+_MANY = 200  # sensors; the error of fewer scatters more, which earns them up to twice the work
 _MOST_TIMES = 2000  # more readings than this are stood in for by quieter ones
 
 
@@ -30,8 +28,12 @@ class Rehearsal:
         }
         self._types = [kind.name for kind in kinds]
         self._true = aim.parts(sampled(trials.flow, aim.places, self._scored))
-        error, work = self._trial(trials, 0)
-        self._errors, self._count = [error], int(np.clip(_WORK / work, 1, MOST_TRIALS))
+        error, work = self._trial(0)
+        count = _WORK / work * np.clip(np.sqrt(_MANY / len(places)), 1, 2)
+        self._errors, self._count = (
+            [error],
+            int(np.clip(count, 1 + trials.flow.steady, MOST_TRIALS)),
+        )
 
     def errors(self, briefly: bool) -> list[float]:
         """Each trial's mean square error, which is infinite if it diverged.
@@ -40,17 +42,18 @@ class Rehearsal:
         that a plan can be repeated.
         """
         seeds = range(len(self._errors), self._count // (1 + briefly))
-        alone = replace(self._trials, device=Device())  # with the caller's limit on BLAS's threads
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-            self._errors += [error for error, _ in pool.map(partial(self._trial, alone), seeds)]
+            self._errors += [error for error, _ in pool.map(self._trial, seeds)]
         return list(self._errors)
 
-    def _trial(self, trials: Trials, seed: int) -> tuple[float, float]:
+    def _trial(self, seed: int) -> tuple[float, float]:
         try:
-            fitted, state = trials.fit(self._places, self._noises, self._times, seed, self._types)
+            fitted, state = self._trials.fit(
+                self._places, self._noises, self._times, seed, self._types
+            )
         except RunError:
             return np.inf, np.inf
         found = self._aim.parts(sampled(fitted, self._aim.places, self._scored))
         unknowns = state.unknowns
-        work = unknowns.modes * (len(unknowns.heads) * unknowns.units / 1000) ** 2
-        return float(np.mean((found - self._true) ** 2)), 0.1 + work
+        work = unknowns.modes * (len(unknowns.heads) * unknowns.units / 1000) ** 3
+        return float(np.mean((found - self._true) ** 2)), 0.04 + work

@@ -1,7 +1,7 @@
 """Fits to made-up readings of a flow, told all that its own fit was told."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -51,7 +51,8 @@ def sampled(
 class Trials:
     flow: Flow
     viscosity: float | None  # as a new fit would be given it
-    device: Device
+
+    _device: Device = field(default_factory=Device)  # shared, since making one is not thread-safe
 
     @cached_property
     def case(self) -> Case:
@@ -100,11 +101,11 @@ class Trials:
             fixed["sensor"] = np.array([names.index(name) for name in types], float)
         columns = {name: values.repeat(len(times)) for name, values in fixed.items()}
         columns["t"] = np.tile(times, len(places))
-        for field, noise in noises.items():
-            draws = noise[:, None] * random.standard_normal(true[field].shape)
-            columns[field] = (true[field] + draws).ravel()
+        for name, noise in noises.items():
+            draws = noise[:, None] * random.standard_normal(true[name].shape)
+            columns[name] = (true[name] + draws).ravel()
         case = replace(self.case, seed=seed, effort=effort)  # type: ignore[arg-type]
         readings = Readings("The plan's trial readings", columns, {}, 0, sensors=names)
         problem = Problem.pose(case, readings)
         states: list[State] = []
-        return fit_flow(problem, self.device, lambda *_: None, states=states), states[0]
+        return fit_flow(problem, self._device, lambda *_: None, states=states), states[0]

@@ -10,7 +10,6 @@ from flowmend.planning.catalogue import load_catalogue
 from flowmend.planning.flows import FlowGround, noise_on
 from flowmend.planning.planner import Option, propose
 from flowmend.planning.trial import Trials
-from flowmend.solve.device import Device
 from flowmend.studies.cavity.runs import CASE, GRID, SENSORS, read
 from flowmend.studies.model import Fit, Outcome, Run, Truth
 from flowmend.studies.scoring import predicted
@@ -62,7 +61,7 @@ def _planned(
     noise = dict(zip("uv", percent / 100 * truth.values[0, :, :2].std(axis=0), strict=True))
     offer = {"sensor": {"name": "probe", "measures": ["u", "v"], "noise": noise, "cost": 1}}
     catalogue = load_catalogue(offer, flow.form.fields, noise_on(flow))
-    trials = Trials(flow, CASE["viscosity"], Device())
+    trials = Trials(flow, CASE["viscosity"])
     ground = FlowGround(trials, catalogue, count, truth.xy[rows], add=False)
     option = propose(ground, catalogue, count, 0, lambda *_: None, curves=False).chosen
     first = len(ground.room.places) - len(rows)
