@@ -73,7 +73,7 @@ def convicted(
     return rows[guilty[rows]]
 
 
-def islands(points: np.ndarray, misses: np.ndarray) -> np.ndarray:
+def islands(points: np.ndarray, fitted: np.ndarray, misses: np.ndarray) -> np.ndarray:
     """The rows of small patches that agree within themselves, and are ringed by a jump.
 
     A fit bends towards such a patch and so hides it. It must be left out before it can be tried.
@@ -83,8 +83,11 @@ def islands(points: np.ndarray, misses: np.ndarray) -> np.ndarray:
         return none
 
     def steps_from(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A jump shows both in the readings and in their misses, where the fit has no part."""
         around = _around(points, rows)
-        return around, np.linalg.norm(misses[around] - misses[rows, None], axis=2)
+        steps = misses[around] - misses[rows, None]
+        in_readings = steps + fitted[around] - fitted[rows, None]
+        return around, np.linalg.norm([steps, in_readings], axis=3).min(axis=0)
 
     worst = np.argpartition(sizes, -_FEWEST // 2)[-_FEWEST // 2 :]
     steps, sizes = steps_from(worst)[1], sizes[worst, None]
@@ -101,7 +104,7 @@ def islands(points: np.ndarray, misses: np.ndarray) -> np.ndarray:
     rows, sides = np.nonzero(patch[around] != patch[:, None])
     members = np.bincount(patch)
     ringed = np.bincount(patch[rows], np.sign(steps[rows, sides] - 1.5 * jump), len(members)) > 0
-    small = (members > 2) & (members <= min(len(points) / 20, _LARGEST_PATCH))
+    small = members <= min(len(points) / 20, _LARGEST_PATCH)
     # Where the readings fall apart into many pieces, they are too far apart to show a jump.
     return np.flatnonzero((ringed & small)[patch]) if members @ small < len(points) / 6 else none
 

@@ -121,13 +121,14 @@ def _modes_of_the_sound(
 
 def _review(state: State, worth: Worth, effort: Effort, grown: bool) -> None:
     """Judge the readings again, now that the equations have a say."""
-    upheavals = worth.upheavals
-    while worth.review(state, grown):
-        if worth.upheavals == upheavals:
-            _converge(state, 1, effort.tolerance)
-            return
+    for _ in range(3):
         upheavals = worth.upheavals
-        _converge(state, effort.steps // 2, effort.tolerance)
+        if not worth.review(state, grown):
+            return
+        slight = worth.upheavals == upheavals
+        _converge(state, 1 if slight else effort.steps // 2, effort.tolerance)
+        if slight:
+            return
 
 
 def _all_but_some(observations: Observations, random: np.random.Generator) -> np.ndarray:

@@ -167,12 +167,12 @@ class Worth:
         misses, scores = np.where(read, misses, 0)[rows], scores[rows]
         bar = outliers.bar(scores, round(values / max(len(rows), 1)) or 1, spare)
         tried = outliers.suspects(misses, scores, bar)
+        fitted = np.column_stack([residuals.fitted[rows] for residuals in found.values()])
         # Taps that stand far apart have no neighbours to speak for them.
         if len(tried) and (group == "velocity" or len(rows) > MANY):
-            fitted = np.column_stack([residuals.fitted[rows] for residuals in found.values()])
             tried = outliers.convicted(self.ledger.points(rows), fitted, misses, scores, tried)
         if group == "velocity" and not self._sought_islands:
-            tried = np.union1d(tried, outliers.islands(self.ledger.points(rows), misses))
+            tried = np.union1d(tried, outliers.islands(self.ledger.points(rows), fitted, misses))
             self._sought_islands = True
         return np.union1d(rows[tried], earlier[~read[earlier].any(axis=1)])
 
