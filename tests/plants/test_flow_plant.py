@@ -1,6 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 
+import flowmend
 from flowmend.flow.family import Family
 from flowmend.guarding.observability import Audit
 from flowmend.guarding.plant import Belief
@@ -207,3 +209,26 @@ def test_slow_changes_in_the_history_do_not_delay_taking_a_sensor_back(make_scen
     quality = scene.run(guard, table)[2][:, 0]
     assert (quality[30:60] != "measured").all()
     assert (quality[85:] == "measured").all()
+
+
+def test_a_sensor_of_w_in_a_3d_flow_is_stood_in_for():
+    def spiral(x, y, z):
+        return {"u": 1 + 0 * x, "v": 0.5 - z, "w": y - 0.5}
+
+    random = np.random.default_rng(0)
+    points = dict(zip("xyz", random.random((3, 500)), strict=True))
+    readings = {name: random.normal(values, 0.01) for name, values in spiral(**points).items()}
+    flow = flowmend.fit(points | readings, viscosity=0.01, effort="quick")
+    places = random.uniform(0.1, 0.9, (6, 3))
+    sensors = {
+        f"S{i}": {"measures": "uvw"[i % 3], "at": list(place)} for i, place in enumerate(places)
+    }
+    true = np.array([spiral(*s["at"])[s["measures"]] for s in sensors.values()])
+    rows = random.normal(true, 0.005, (200, 6))
+    history = pd.DataFrame(rows[:150], columns=[*sensors]).rename_axis("time").reset_index()
+    guard = build_guard({"plant": {"model": flow, "history": history}, "sensors": sensors})
+    state, rows[170:, 2] = guard.start(), rows[170:, 2] + 0.2
+    for time in range(150, 200):
+        state, trusted, _ = guard.step(state, time, rows[time], np.zeros(0))
+    assert list(trusted.quality).index("substituted") == 2
+    assert trusted.value[2] == pytest.approx(true[2], abs=0.01)

@@ -86,6 +86,12 @@ class Domain:
         on = np.abs(path[:, 1]) <= self.tolerance
         return on[:-1] & on[1:]
 
+    def scattered(self, tries: int) -> np.ndarray:
+        """Of so many random places in the box round the fluid, those in it. Always the same."""
+        low, high = np.vstack([self.bounds, *filter(None, [self.depth])]).T
+        places = np.random.default_rng(0).uniform(low, high, (tries, len(low)))
+        return places[self.contains(places)]
+
     def to_json(self) -> dict[str, Any]:
         """Plain lists and dicts, which `json.dumps` takes and `from_json` reads back."""
         data: dict[str, Any] = {

@@ -106,10 +106,7 @@ class Family:
         if std:
             # Where the runs happen to agree the flow may still bend between them, so the
             # amplitude over the whole domain is added to that at the place.
-            domain = self.flows[0].domain
-            low, high = np.vstack([domain.bounds, *filter(None, [domain.depth])]).T
-            spread = np.random.default_rng(0).uniform(low, high, (1000, len(low)))
-            overall = self._of_runs(spread[domain.contains(spread)], False)
+            overall = self._of_runs(self.flows[0].domain.scattered(1000), False)
             for name in self.flows[0].form.fields:
                 amplitude = self._blending.amplitude(runs[name])
                 amplitude += np.nanmean(self._blending.amplitude(overall[name]))

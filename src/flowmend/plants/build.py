@@ -131,22 +131,27 @@ def flows_of(config: Config) -> tuple[tuple[Flow, ...], tuple[dict[str, float], 
 
 
 def _places(config: Config, flow: Flow) -> np.ndarray:
-    sensors = config.table.sensors
-    places = np.array([sensor.at for sensor in sensors.values()])
+    sensors, form = config.table.sensors, flow.form
     (x0, x1), (y0, y1) = flow.domain.bounds
-    for (tag, sensor), inside in zip(sensors.items(), flow.domain.contains(places), strict=True):
-        if sensor.measures == "w":
+    for tag, sensor in sensors.items():
+        if sensor.measures not in form.fields:
             raise InputError(
-                f"{config.name}: sensors.{tag}: measures w, but the model is of plane flow. "
-                "Use u, v or p, or remove the sensor."
+                f"{config.name}: sensors.{tag}: measures w, but the model is of {form.space} flow "
+                "without it. Use u, v or p, or remove the sensor."
             )
-        if not inside:
+        if len(sensor.at) != len(form.axes):
             raise InputError(
-                f"{config.name}: sensors.{tag}: ({sensor.at[0]:g}, {sensor.at[1]:g}) is outside "
+                f"{config.name}: sensors.{tag}: the model is of {form.space} flow. "
+                f"Give the place as [{', '.join(form.coordinates)}]."
+            )
+        if not flow.domain.contains([sensor.at])[0]:
+            place = ", ".join(f"{value:g}" for value in sensor.at)
+            raise InputError(
+                f"{config.name}: sensors.{tag}: ({place}) is outside "
                 f"the flow, which lies within x = {x0:g} to {x1:g} and y = {y0:g} to {y1:g}, less "
                 'any solid. Correct the place. Bare numbers are metres; others are as in "20 mm".'
             )
-    return places
+    return np.array([sensor.at for sensor in sensors.values()])
 
 
 def _wide(config: Config, source: Any, like: Manner | None = None) -> Wide:

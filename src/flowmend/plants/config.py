@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PlainValidator
 
 from flowmend.case.load import read_toml
-from flowmend.case.schema import Point
+from flowmend.case.schema import Length
 from flowmend.case.validation import Table, folded, one_of, validated
 from flowmend.errors import InputError
 from flowmend.files import PathLike
@@ -36,7 +36,7 @@ class SensorTable(Table):
 
 class FlowSensorTable(SensorTable):
     measures: Annotated[str, one_of("u", "v", "w", "p")]
-    at: Point
+    at: Annotated[tuple[Length, ...], Field(min_length=2, max_length=3)]
 
 
 def _element(given: Any) -> str:

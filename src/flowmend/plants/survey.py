@@ -39,10 +39,7 @@ class _Run(NamedTuple):
 
 
 def survey(flows: Sequence[Flow], fields: Sequence[str], places: np.ndarray) -> Survey:
-    domain = flows[0].domain
-    low, high = domain.bounds.T
-    spread = np.random.default_rng(0).uniform(low, high, (50 * _PLACES, 2))
-    spread = spread[domain.contains(spread)][:_PLACES]
+    spread = flows[0].domain.scattered(50 * _PLACES)[:_PLACES]
     runs = [_run(flow, fields, places, spread) for flow in flows]
 
     sizes = np.array([np.linalg.norm(run.spread[:, 0]) for run in runs])
@@ -98,11 +95,12 @@ def _run(flow: Flow, fields: Sequence[str], places: np.ndarray, spread: np.ndarr
         return np.column_stack([values[field + suffix][:, i] for i, field in enumerate(fields)])
 
     everywhere, read = sampled(spread, False), sampled(places, True)
-    velocities = np.hstack([everywhere["u"], everywhere["v"]])
+    velocities = np.hstack([everywhere[name] for name in flow.form.axes])
     rhythm, shapes = rhythm_of(times - times[0], velocities)
     design = np.column_stack([np.ones(len(times)), shapes])
     values, stds = sensed(read), sensed(read, "_std")
-    nudges = 0.1 * flow.reach.distance * flow.scales.length * np.r_[np.eye(2), -np.eye(2)]
+    axes = np.eye(places.shape[1])
+    nudges = 0.1 * flow.reach.distance * flow.scales.length * np.r_[axes, -axes]
     changes = np.array([sensed(sampled(places + nudge, False)) - values for nudge in nudges])
     steepness = 10 * np.sqrt(np.nansum(changes**2, axis=0).mean(axis=0) / 2)
     weights, overall = (np.linalg.lstsq(design, v)[0] for v in (values, velocities))

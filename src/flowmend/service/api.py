@@ -74,7 +74,7 @@ def app_of(settings: Settings, engine: Engine, advisor: Advisor) -> FastAPI:
 
     @app.get("/api/value", responses={409: {"description": "There is no estimate now"}})
     async def value(at: str) -> shapes.Value:
-        """The estimate at any place, now. `at` is `x,y` in a flow, or an id in a network."""
+        """The estimate at any place, now. `at` is `x,y[,z]` in a flow, or an id in a network."""
         if not engine.recent:
             raise HTTPException(409, "No reading has arrived yet.")
         stamp, state = engine.recent[-1].stamp, engine.state
