@@ -36,7 +36,9 @@ class Plane:
             stretches = shapely.get_parts(domain.shape & shapely.LineString(ends.T))
             span = np.reshape(max(stretches, key=shapely.length).bounds, (2, 2))[:, along]
             if np.ptp(span) and domain.depth:
-                planes.append(cls(Domain.box([span, domain.depth]), "xy"[along] + "z", level))
+                planes.append(
+                    cls(Domain.box(np.array([span, domain.depth])), "xy"[along] + "z", level)
+                )
         return planes
 
     @property
