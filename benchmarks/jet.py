@@ -77,7 +77,7 @@ def gaussian_process(change: np.ndarray, hidden: np.ndarray, logs: np.ndarray) -
 
 def smoother(changes: np.ndarray, hidden: np.ndarray) -> float:
     start = np.log([0.6, 3, 3, 0.003])
-    options = {"maxfev": 40, "initial_simplex": start + np.eye(5, 4) * [0.4, 0.3, 0.3, 1]}
+    options = {"maxfev": 25, "initial_simplex": start + np.eye(5, 4) * [0.4, 0.3, 0.3, 1]}
     searches = (
         minimize(
             lambda logs, change=change: gaussian_process(change, hidden, logs),

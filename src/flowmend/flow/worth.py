@@ -186,9 +186,9 @@ class Worth:
         # While the misfit is mostly flow, counting readings as shared would hide that flow.
         (redundancy, noise), parts = self.overlap, len(self._groups["velocity"])
         share = noise / state.variances[:parts].mean()
-        return 1 + (redundancy - 1) * np.clip(4 * share - 1, 0, 1) * (
-            share < 4
-        )  # or it was no noise
+        if share > 4:  # the network has fitted most of it, so it was no noise
+            return 1.0
+        return 1 + (redundancy - 1) * np.clip(4 * share - 1, 0, 1)
 
     @cached_property
     def _grid(self) -> correlation.Grid | None:
