@@ -17,7 +17,7 @@ from flowmend.solve.device import Device
 
 Progress = Callable[[float, str], None]  # the share done, and what is under way
 _MOST_HELD_OUT = 1000  # places
-_INTRICATE = 0.03  # an imbalance that earns a steady flow a larger network
+_INTRICATE = 0.015  # an imbalance that earns a flow a larger network
 _MOST_COUPLED = 1500  # unknowns up to which an unsteady fit grows for the equations' sake
 
 
@@ -166,15 +166,15 @@ def _slight(change: float, state: State, tolerance: float) -> bool:
 
 def _refine(state: State, effort: Effort, progress: Progress) -> None:
     most, steady = effort.units, state.unknowns.modes == 1
-    if state.unknowns.whole and not steady and state.imbalance < _INTRICATE / 2:
+    if state.unknowns.whole and not steady and state.imbalance < _INTRICATE:
         most = min(most, _MOST_COUPLED // (state.unknowns.modes * len(state.unknowns.heads)))
     for done in range(effort.rounds):
         # A small network can meet the equations and yet be too stiff to show what edges might do.
         if (done > 1 or not steady) and state.imbalance < 0.1 * max(state.error, effort.tolerance):
             return
         before = state.weights
-        if steady and len(state.layer.heads) == 2 and state.imbalance > _INTRICATE:
-            most = int(1.8 * effort.units)
+        if steady and len(state.layer.heads) == 2:
+            most = int(effort.units * (1.8 if state.imbalance > _INTRICATE else 1))
         lattice = growth.finer(state, [growth.unexplained(state), growth.unbalanced(state)], most)
         if lattice is state.lattice:
             return
