@@ -9,7 +9,6 @@ import argparse
 import json
 import os
 import random
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,6 +20,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from service_rig import (
+    PROMPT,
     QUEUEING,
     TAGS,
     Rig,
@@ -82,12 +82,13 @@ def latency(rig_of, options) -> None:
                 rig.get(f"/api/{path}")
             time.sleep(0.5)
 
-    for name, by_tag, watched in (
-        ("32 tags in a message", False, False),
-        ("the same with a dashboard open", False, True),
-        ("a topic a tag, from the last of them", True, False),
+    for name, broker, by_tag, watched in (
+        ("32 tags in a message", PROMPT, False, False),
+        ("the same with a dashboard open", PROMPT, False, True),
+        ("a topic a tag, from the last of them", PROMPT, True, False),
+        ("32 tags in a message, with mosquitto's defaults", "", False, False),
     ):
-        with rig_of() as rig:
+        with rig_of(broker) as rig:
             rig.start()
             if watched:
                 threading.Thread(target=watch, args=[rig], daemon=True).start()
@@ -270,10 +271,8 @@ def main() -> None:
     usual = commission(options.cache.resolve())
     with tempfile.TemporaryDirectory() as scratch:
 
-        def rig_of(broker: str = "", store: Path | None = None, plant: str = usual) -> Rig:
-            rig = Rig(Path(tempfile.mkdtemp(dir=scratch)), plant, broker, store)
-            shutil.copy(options.cache / "guard.db", rig.store)
-            return rig
+        def rig_of(broker: str = "", store: Path | None = None, plant: Path = usual) -> Rig:
+            return Rig(Path(tempfile.mkdtemp(dir=scratch)), plant, broker, store)
 
         for part in options.parts or PARTS:
             globals()[part](rig_of, options)

@@ -2,11 +2,13 @@
 
 import json
 import queue
+import sys
 import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from service_rig import PROMPT, calibrated
 
 import flowmend
 from flowmend.studies.attack import runs
@@ -16,8 +18,8 @@ from flowmend.studies.loop.tampering import KINDS, Tampering
 from flowmend.studies.model import Run, Truth
 
 
-def commissioned(cache: Path) -> tuple[Truth, str]:
-    """The study's own model and history, and the tables of guard.toml that name them."""
+def commissioned(cache: Path) -> tuple[Truth, Path]:
+    """The study's own model and history, and a guard calibrated on them."""
     if not (path := cache / "attack.npz").exists():
         truth = runs.commission(flowmend.fit)
         np.savez(path, xy=truth.xy, times=truth.times, values=truth.values, **truth.extras)
@@ -32,7 +34,8 @@ def commissioned(cache: Path) -> tuple[Truth, str]:
         for tag, (field, x, y) in channel.SENSORS.items()
     )
     plant = f"model = '{cache / 'attack.flowmend'}'\nhistory = '{cache / 'attack.csv'}'"
-    return truth, f"[plant]\n{plant}\n[inputs]\npump = 'PUMP'\n[sensors]\n{''.join(sensors)}"
+    tables = f"[plant]\n{plant}\n[inputs]\npump = 'PUMP'\n[sensors]\n{''.join(sensors)}"
+    return truth, calibrated(cache / "attack", tables)
 
 
 def through(client):
@@ -45,7 +48,7 @@ def through(client):
     def step(moment: float, readings: np.ndarray, inputs: np.ndarray) -> Trusted:
         values = dict(zip([*channel.SENSORS, "PUMP"], [*readings, *inputs], strict=True))
         client.publish("plant/readings", json.dumps({"time": moment, "values": values}), 1)
-        rows = [results.get(timeout=200) for _ in readings]
+        rows = [results.get(timeout=600) for _ in readings]
         return Trusted(*(np.array([row[key] for row in rows]) for key in Trusted._fields))
 
     return step
@@ -59,9 +62,10 @@ def compared(rig_of, cache: Path) -> str:
         noise, chance = np.random.default_rng([1, run.replicate]).spawn(2)
         pumped = channel.Rig(runs.supply, noise, tamper=Tampering(kind, *runs.ATTACK, chance))
         controller = Controller(channel.INTERVAL, truth.extras["meter"].item())
-        with rig_of("set_tcp_nodelay true\n", plant=plant) as rig:
+        with rig_of(PROMPT, plant=plant) as rig:
             rig.start()
             outside = close_loop(pumped, controller, through(rig.client()), inside["set_point"])
         assert (outside["quality"][:, 0] == inside["quality"]).all(), kind
         gaps.append(np.abs(outside["flow"] - inside["flow"]).max())
+        print(f"{kind}: {gaps[-1]:.1g}", file=sys.stderr)
     return f"In all {len(gaps)} runs the qualities agree, and the flow differs by {max(gaps):.1g}"

@@ -27,7 +27,7 @@ from flowmend.service.store import Store
 TAGS, INTERVAL = [f"{'UV'[i % 2]}{i}" for i in range(32)], 0.01
 PLACES = np.random.default_rng(0).uniform((0.03, 0.03), (0.57, 0.27), (len(TAGS), 2))
 COLUMNS = ["time", "tag", "reading", "value", "std", "quality"]
-QUEUEING = "max_queued_messages 1000000\n"  # as the manual advises
+QUEUEING, PROMPT = "max_queued_messages 1000000\n", "set_tcp_nodelay true\n"  # as the manual has
 
 
 def record(first: int, rows: int, troubled: bool = False) -> pd.DataFrame:
@@ -49,8 +49,7 @@ def payloads(table: pd.DataFrame) -> list[str]:
     return [json.dumps({"time": row.pop("time"), "values": row}) for row in rows]
 
 
-def commission(folder: Path) -> str:
-    """The model and the history, and the tables of guard.toml that name them."""
+def commission(folder: Path) -> Path:
     if not (folder / "normal.csv").exists():
         folder.mkdir(parents=True, exist_ok=True)
         flowmend.fit(**simulated.survey()).save(folder / "model.flowmend")
@@ -60,25 +59,30 @@ def commission(folder: Path) -> str:
         for tag, (x, y) in zip(TAGS, PLACES, strict=True)
     )
     plant = f"model = '{folder / 'model.flowmend'}'\nhistory = '{folder / 'normal.csv'}'"
-    tables = f"[plant]\n{plant}\n[sensors]\n{''.join(sensors)}"
+    return calibrated(folder, f"[plant]\n{plant}\n[sensors]\n{''.join(sensors)}")
+
+
+def calibrated(folder: Path, tables: str) -> Path:
+    """A folder with guard.toml and a store that holds its calibration, for rigs to copy."""
+    folder.mkdir(exist_ok=True)
     (folder / "guard.toml").write_text(tables)
     settings = Settings.of(load_config(folder / "guard.toml"))
-    with closing(Store(settings.store, 1, 100)) as store:  # each part begins with a copy of this
+    with closing(Store(settings.store, 1, 100)) as store:
         post_of(settings, store)
         store.commit()
-    return tables
+    return folder
 
 
 def wait_for(condition, seconds: float = 300) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError
+    for _ in range(round(seconds / 0.05)):
+        if condition():
+            return
         time.sleep(0.05)
+    raise TimeoutError
 
 
 class Rig(ExitStack):
-    def __init__(self, folder: Path, plant: str, broker: str = "", store: Path | None = None):
+    def __init__(self, folder: Path, plant: Path, broker: str = "", store: Path | None = None):
         super().__init__()
         with (
             socket.create_server(("127.0.0.1", 0)) as a,
@@ -87,8 +91,10 @@ class Rig(ExitStack):
             self.port, self.web = a.getsockname()[1], b.getsockname()[1]
         self.folder, self.store = folder, store or folder / "guard.db"
         self.config = folder / "guard.toml"
+        shutil.copy(plant / "guard.db", self.store)
         self.config.write_text(
-            f"{plant}\n[mqtt]\nurl = 'mqtt://127.0.0.1:{self.port}'\nreadings = 'plant/readings'\n"
+            f"{(plant / 'guard.toml').read_text()}\n"
+            f"[mqtt]\nurl = 'mqtt://127.0.0.1:{self.port}'\nreadings = 'plant/readings'\n"
             f"publish = 'flowmend'\n[store]\npath = '{self.store}'\n[web]\nport = {self.web}\n"
         )
         user = "user root\n" * (os.geteuid() == 0)

@@ -92,7 +92,8 @@ def test_a_command_that_comes_alone_makes_no_sample_and_stands(plant):
 def test_a_row_that_lacks_tags_is_not_kept_waiting(plant):
     engine, table = plant.engine(), plant.record(6)
     table.iloc[3:, 1:] = np.nan
-    feed(engine, plant.messages(table))
+    bodies = plant.messages(table)
+    feed(engine, bodies[:4] + bodies[3:])
     assert rows(engine) == plant.expected(table)
 
 
@@ -226,6 +227,11 @@ def test_times_are_read_in_any_usual_form_and_written_in_the_same(given, stamp):
     dialect = Dialect(("A",))
     assert dialect.time(given) == (1709251200, stamp)
     assert dialect.stamp(1709251200.0, stamp) == stamp
+
+
+def test_numbers_keep_the_historys_unit_however_large_they_grow():
+    assert Dialect(("A",), unit=1e-6, end=60.0).time(2 * 10**11)[0] == pytest.approx(2e5)
+    assert Dialect(("A",), unit=1e-3, end=1.7e9).time(1.8e9)[0] == 1.8e9
 
 
 def test_the_hour_that_comes_twice_is_read_twice():

@@ -118,12 +118,7 @@ class Engine:
     def report(self, link: str, problem: str | None) -> None:
         """Say what is wrong with a connection, or that nothing is."""
         if self.links.get(link) != problem:
-            log.log(
-                logging.WARNING if problem else logging.INFO,
-                "%s: %s.",
-                link,
-                problem or "connected",
-            )
+            (log.warning if problem else log.info)("%s: %s.", link, problem or "connected")
         self.links[link] = problem
 
     def commit(self) -> None:
@@ -189,11 +184,10 @@ class Engine:
             # After a new calibration or a clock's return, the guard's open events are others.
             opened = [case.event for case in cases]
             news += self.events.close_all_but(
-                opened, self.recent[-1].stamp if self.recent else sample.stamp
+                opened, (self.recent[-1] if self.recent else sample).stamp
             )
-            news += self.events.report(
-                [e for e in opened if not self.events.has(e)], stamp, withheld
-            )
+            unknown = [event for event in opened if not self.events.has(event)]
+            news += self.events.report(unknown, stamp, withheld)
         self.number += 1
         step = Step(
             self.number,
@@ -242,13 +236,10 @@ class Engine:
     def _recover(self) -> None:
         """Go on from the saved state by taking the steps since then again."""
         store = self.store
-        self.number = self.committed = sum(
-            n or 0 for (n,) in store.query("SELECT max(number) FROM steps")
-        )
-        shown = store.steps(self.number - _RECENT, _RECENT)
-        self.recent.extend(
-            reversed(list(takewhile(lambda s: s.names == self.watch.names, reversed(shown))))
-        )
+        found = store.query("SELECT max(number) FROM steps")
+        self.number = self.committed = sum(number or 0 for (number,) in found)
+        latest = reversed(store.steps(self.number - _RECENT, _RECENT))
+        self.recent.extendleft(takewhile(lambda step: step.names == self.watch.names, latest))
         if store.recall("calibration_of_state") == self.post.key:
             saved, self.progress = unpack(store.recall("state"))
             self._forked = unpack(store.recall("forked") or pack(None))

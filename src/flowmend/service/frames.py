@@ -56,7 +56,7 @@ class Frames:
             return "too_frequent"
         frame = next((frame for frame in self.open if self._belongs(message, frame)), None)
         if frame is None and last:
-            straggles = self._belongs(message, last)
+            straggles = bool(values) and self._belongs(message, last)
             self.split |= straggles
             if straggles and stays:
                 last.values |= values  # so that it will be waited for

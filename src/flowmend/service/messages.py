@@ -12,7 +12,7 @@ from fastnumbers import try_float
 from flowmend.readings.historian.cells import value_of
 
 MOST_BYTES = 1_000_000  # of a message
-_MOST_SECONDS = 1e11  # since 1970; a larger number counts thousandths, or finer
+_LEAST_SECONDS, _MOST_SECONDS = 1e8, 1e11  # since 1970; a larger number counts finer units
 
 Stamp = int | float | str  # a time as it is written: the number given, or ISO 8601
 REFUSALS = {
@@ -111,10 +111,13 @@ class Dialect:
         return round(given) if isinstance(like, int) and abs(given - round(given)) < 1e-3 else given
 
     def _scale(self, given: float) -> float:
-        """The history's unit, unless the number must be a count of seconds or less since 1970."""
-        if abs(given) >= _MOST_SECONDS > abs(self.end):
-            return next((s for s in (1e-3, 1e-6) if abs(given) * s < _MOST_SECONDS), 1e-9)
-        return 1.0 if abs(given) > _MOST_SECONDS / 100 else self.unit
+        """The history's unit, unless the number can only be a count since 1970 in another."""
+        is_dated = _LEAST_SECONDS < self.end < _MOST_SECONDS
+        if abs(given) > _LEAST_SECONDS and (
+            is_dated or (self.unit == 1 and self.end < _MOST_SECONDS)
+        ):
+            return next((s for s in (1, 1e-3, 1e-6) if abs(given) * s < _MOST_SECONDS), 1e-9)
+        return self.unit
 
     @cached_property
     def _zone(self) -> tzinfo:
