@@ -18,6 +18,7 @@ from flowmend.flow.training import Progress
 
 _FOLDER, _PREFIX = "unfinished", "window-"
 _USUAL_WORKERS = 4  # at most, since each takes the memory of a fit
+_LARGE = 3_000_000  # rows, from which there are half as many
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Windowing:
         self, problem: Problem, windows: list[Window], tell: Progress
     ) -> Iterator[tuple[Window, Piece | str]]:
         parts = ((window, part_of(problem, window.rows(problem))) for window in windows)
-        workers = min(self.workers or self._usual_workers(), len(windows))
+        workers = min(self.workers or self._usual_workers(problem), len(windows))
         if workers < 2 and not (self.scheduler and windows):
             for window, part in parts:
                 yield window, fit_piece(part, self.device, tell)
@@ -84,7 +85,7 @@ class Windowing:
         ) as client:
             yield from as_they_end(client, fit_piece, tasks, lambda news: tell(0, news))
 
-    def _usual_workers(self) -> int:
+    def _usual_workers(self, problem: Problem) -> int:
         """A GPU is not shared, and a process that is itself a worker cannot start others."""
         if self.device != "cpu" or multiprocessing.current_process().daemon:
             return 1
@@ -92,4 +93,4 @@ class Windowing:
             return 1
         from dask.system import CPU_COUNT
 
-        return min(CPU_COUNT, _USUAL_WORKERS)
+        return min(CPU_COUNT, _USUAL_WORKERS // (1 + (len(problem.kept) > _LARGE)))

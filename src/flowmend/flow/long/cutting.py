@@ -35,7 +35,9 @@ def count_of(share: float) -> int:
 
 def part_of(problem: Problem, rows: np.ndarray) -> Problem:
     """Some rows, with the domain and the scales of all, so that the fits can be blended."""
-    columns = {name: values[rows] for name, values in problem.columns.items()}
+    # Rows that follow each other need no copy.
+    chosen = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows
+    columns = {name: values[chosen] for name, values in problem.columns.items()}
     readings = replace(
         problem.readings, columns=columns, rejected=0, voids=np.empty((2, 0)), usable=None
     )

@@ -40,7 +40,7 @@ def name_of(part: Problem) -> str:
     """A digest of the readings and of every setting that a window's fit depends on."""
     case, readings, digest = part.case, part.readings, hashlib.sha256()
     for values in (*(part.columns[name] for name in sorted(part.columns)), part.wild):
-        digest.update(values.data)
+        digest.update(np.ascontiguousarray(values).data)
     return keeping.key(
         _FORMAT,
         [sorted(part.columns), digest.hexdigest()],
