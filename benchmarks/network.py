@@ -214,7 +214,7 @@ if __name__ == "__main__":
     parser.add_argument("--models", type=Path, nargs="*", default=[], help="for `untuned`")
     parser.add_argument("--sizes", type=int, nargs="*", default=[100, 1000, 3000], help="likewise")
     parser.add_argument("--days", type=int, default=32, help="likewise")
-    parser.add_argument("--minutes", type=int, default=15, help="between L-Town's rows")
+    parser.add_argument("--minutes", type=int, default=60, help="between L-Town's rows")
     parser.add_argument("--keep", type=Path, help="a folder for the calibrations")
     ARGS = parser.parse_args()
     for part in ARGS.parts:

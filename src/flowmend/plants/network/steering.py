@@ -244,7 +244,8 @@ class Step:
         near = np.abs(made.excess) < 2 * stds
         if troubled is not None:
             near = made.excess > -6 * stds - 0.15 * (high - low) * self._unread
-        for tank in np.flatnonzero(near).tolist():
+        nearest = np.argsort(np.abs(made.excess) / stds)
+        for tank in nearest[near[nearest]][: _MOST_VARIANTS // 2].tolist():
             if troubled is not None or tank not in way.brimming:
                 side = 1.0 if 2 * made.levels[tank] > low[tank] + high[tank] else -1.0
                 yield self.course(way.forced, way.brimming | {tank: side * (not made.brims[tank])})
