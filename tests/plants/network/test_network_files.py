@@ -52,6 +52,12 @@ def test_every_unit_system_gives_the_same_network(tmp_path, flow, pressure):
     assert marks[1] == pytest.approx(marks[0], abs=1e-3)
 
 
+def test_a_rule_keeps_the_fraction_of_its_setting():
+    rule = "RULE SLOW\nIF TANK T2 LEVEL BELOW 2\nTHEN PUMP PU3 SETTING IS 0.85\n"
+    text = MODEL[: MODEL.index("RULE FILL")] + rule + MODEL[MODEL.index("[TIMES]") :]
+    assert 0.85 in [trigger.command for trigger in solved(text)[0].rules.triggers]
+
+
 def test_a_full_tank_takes_no_more():
     hydraulics, point, _ = solved(MODEL)
     full = hydraulics.snapshot(point, np.ones(3), np.array([0.0, 1.0]))

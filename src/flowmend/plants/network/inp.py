@@ -1,9 +1,8 @@
 """Open an .inp file on EPANET's toolkit, in memory, and say what is in it."""
 
-import ctypes
+import locale
 import re
 import tempfile
-import warnings
 import weakref
 from difflib import get_close_matches
 from functools import cached_property
@@ -12,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from flowmend.errors import InputError, needs_extra
+from flowmend.errors import InputError
 from flowmend.files import PathLike, encoding_of
+from flowmend.plants.network.toolkit import ToolkitError, load_toolkit
 from flowmend.units import Unit
 
 Place = tuple[str, int]  # what is measured, and at which node or link
@@ -61,24 +61,23 @@ class Network:
     """
 
     def __init__(self, name: str, text: str) -> None:
-        with needs_extra("network"):
-            from epanet import toolkit
+        toolkit, numbers = load_toolkit(), locale.setlocale(locale.LC_NUMERIC)
         self.name, self.text, self.toolkit = name, text, toolkit
         self.project = project = toolkit.createproject()
+        locale.setlocale(locale.LC_NUMERIC, numbers)  # which EPANET has just changed
         folder = tempfile.TemporaryDirectory(prefix="flowmend-", ignore_cleanup_errors=True)
         weakref.finalize(self, _free, toolkit, project, folder)
         copy, report = Path(folder.name, "model.inp"), Path(folder.name, "report.txt")
         copy.write_text(text, encoding="utf-8")
         try:
-            with warnings.catch_warnings(action="ignore"):
-                toolkit.open(project, str(copy), str(report), "")
-                toolkit.openH(project)  # which checks that the network hangs together
-                toolkit.closeH(project)
-        except Exception as error:  # the binding raises nothing narrower
+            toolkit.open(project, str(copy), str(report), "")
+            toolkit.openH(project)  # which checks that the network hangs together
+            toolkit.closeH(project)
+        except ToolkitError as error:
             toolkit.close(project)
             said = report.read_text("utf-8", "replace") if report.exists() else ""
             raise InputError(_refusal(name, text, said, str(error))) from None
-        toolkit.setstatusreport(project, toolkit.NO_REPORT)
+        toolkit.setreport(project, "STATUS NO")
         toolkit.setreport(project, "MESSAGES NO")
 
         nodes = range(1, toolkit.getcount(project, toolkit.NODECOUNT) + 1)
@@ -96,11 +95,6 @@ class Network:
             "flow": FLOW_UNITS[code],
             "status": Unit("", 1.0),
         }
-        size = max(len(nodes), len(links))
-        self._buffer = toolkit.doubleArray(size)
-        self._pointer = self._buffer.cast()
-        memory = (ctypes.c_double * size).from_address(int(self._pointer))
-        self._view = np.ctypeslib.as_array(memory)
 
     def __repr__(self) -> str:
         return f"<Network {self.name}: {len(self.nodes)} nodes, {len(self.links)} links>"
@@ -111,13 +105,11 @@ class Network:
 
     def node_values(self, code: int) -> np.ndarray:
         """A property of every node, such as `toolkit.HEAD`."""
-        self.toolkit.getnodevalues(self.project, code, self._pointer)
-        return self._view[: len(self.nodes)].copy()
+        return self.toolkit.getnodevalues(self.project, code, len(self.nodes))
 
     def link_values(self, code: int) -> np.ndarray:
         """A property of every link, such as `toolkit.FLOW`."""
-        self.toolkit.getlinkvalues(self.project, code, self._pointer)
-        return self._view[: len(self.links)].copy()
+        return self.toolkit.getlinkvalues(self.project, code, len(self.links))
 
     @cached_property
     def coordinates(self) -> np.ndarray:
@@ -126,7 +118,7 @@ class Network:
         for node in range(len(self.nodes)):
             try:
                 places[node] = self.call("getcoord", node + 1)
-            except Exception:  # error 254, no coordinates
+            except ToolkitError:  # error 254, no coordinates
                 continue
         return places
 

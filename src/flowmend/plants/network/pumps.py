@@ -46,12 +46,8 @@ class Pumps:
                 network.call("setlinkvalue", link + 1, toolkit.PUMP_POWER, power)
                 continue
             points = self._curves[pump] * self._stretch[:, pump, None]
-            count = points.shape[1]
-            arrays = toolkit.doubleArray(count), toolkit.doubleArray(count)
-            for axis, point in np.ndindex(points.shape):
-                arrays[axis][point] = points[axis, point]
             curve = network.call("getcurveindex", f"flowmend.{pump}")
-            network.call("setcurve", curve, arrays[0].cast(), arrays[1].cast(), count)
+            network.call("setcurve", curve, *points.tolist(), points.shape[1])
             network.call("setheadcurveindex", link + 1, curve)
 
     def steepness(self, flows: np.ndarray, gains: np.ndarray, speeds: np.ndarray) -> np.ndarray:

@@ -161,15 +161,10 @@ class Rules:
             return OPEN if status else CLOSED
         return self.command(link, call("getlinkvalue", link + 1, toolkit.INITSETTING))
 
-    def _enabled(self, function: str, index: int) -> bool:
-        answer = self._network.toolkit.intArray(1)
-        self._network.call(function, index, answer.cast())
-        return bool(answer[0])
-
     def _control(self, index: int) -> None:
         toolkit, call = self._network.toolkit, self._network.call
         kind, link, setting, node, level = call("getcontrol", index)
-        if not self._enabled("getcontrolenabled", index):
+        if not call("getcontrolenabled", index):
             return
         if kind in (toolkit.TIMER, toolkit.TIMEOFDAY):
             start = call("gettimeparam", toolkit.STARTTIME) * (kind == toolkit.TIMER)
@@ -194,7 +189,7 @@ class Rules:
     def _rule(self, index: int) -> None:
         toolkit, call = self._network.toolkit, self._network.call
         count, thens, elses, priority = call("getrule", index)
-        if not self._enabled("getruleenabled", index):
+        if not call("getruleenabled", index):
             return
         clauses: list[list[Any]] = []
         for number in range(1, count + 1):

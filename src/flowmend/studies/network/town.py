@@ -37,9 +37,8 @@ def _conditions(network: Network) -> list[Condition]:
     is_tank, floors = network.node_kinds == "tank", network.node_values(toolkit.ELEVATION)
     for index in range(1, call("getcount", toolkit.CONTROLCOUNT) + 1):
         kind, link, setting, node, level = call("getcontrol", index)
-        enabled = toolkit.intArray(1)
-        call("getcontrolenabled", index, enabled.cast())
-        if kind in (toolkit.LOWLEVEL, toolkit.HILEVEL) and is_tank[node - 1] and enabled[0]:
+        enabled = call("getcontrolenabled", index)
+        if kind in (toolkit.LOWLEVEL, toolkit.HILEVEL) and is_tank[node - 1] and enabled:
             sign = 1 if kind == toolkit.HILEVEL else -1
             call("setcontrol", index, kind, link, setting, node, -sign * _SURELY)
 
