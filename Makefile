@@ -3,7 +3,7 @@ BIN := .venv/bin
 GMSH_LIBRARIES := libglu1-mesa libgl1 libgomp1 libxcursor1 libxft2 libxinerama1
 SERVICE_PEERS := chromium mbpoll mosquitto mosquitto-clients openssl systemd
 
-.PHONY: demo test peers
+.PHONY: demo test installs peers
 
 demo: .venv/base
 	$(BIN)/flowmend demo --out out/demo
@@ -14,6 +14,10 @@ test: .venv/dev .venv/service
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest
+
+# Fresh installs, as users make them. For several versions: PYTHONS="python3.11 python3.13".
+installs:
+	$(PYTHON) tests/installs.py $(PYTHONS)
 
 # jinns and DeepXDE, for the benchmarks, in an environment of their own.
 peers: .venv/dev
