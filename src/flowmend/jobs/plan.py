@@ -16,7 +16,6 @@ from flowmend.case import Case, load_case
 from flowmend.errors import InputError
 from flowmend.files import PathLike, make_folder, replacing, write_text
 from flowmend.flow.family import Family
-from flowmend.flow.fitting import fit_flow
 from flowmend.flow.long.results import middle_window
 from flowmend.flow.model import Flow
 from flowmend.flow.modelfile import load
@@ -29,9 +28,8 @@ from flowmend.planning.flows import FlowGround, noise_on
 from flowmend.planning.ground import Ground, Tell
 from flowmend.planning.planner import check_budget, propose
 from flowmend.planning.result import Plan, plan_of
-from flowmend.planning.trial import Trials, spread
+from flowmend.planning.trial import Trials, spread, surveyed
 from flowmend.readings import read_points, read_readings, write_table
-from flowmend.solve.device import Device
 
 CANDIDATES, MOST_CANDIDATES = 4000, 50_000
 MOST_LOSSES = 20
@@ -151,8 +149,7 @@ def _flow(source: Any, viscosity: Any, add: bool, tell: Tell, notes: list[str]) 
     if hasattr(source, "problem"):  # a simulation, whose module is slow to import
         case, source = _as_seen(source.problem.case, source.problem.window), source.table
     tell(0.05, "Fitting the simulated flow")
-    problem = Problem.pose(case, read_readings(source, **case.recording))
-    return fit_flow(problem, Device(), lambda *_: None)
+    return surveyed(Problem.pose(case, read_readings(source, **case.recording)))
 
 
 def _as_seen(case: Case, window: Any) -> Case:

@@ -24,7 +24,7 @@ from flowmend.units import parse_quantity
 
 _PILOT_PLACES = 650
 _AMPLE = 50  # the pilot's information, over the most that the budget can buy
-_PILOT_NOISE = (4e-3, 0.1)  # the least and the most, over the speed
+_PILOT_NOISE = (0.025, 0.1)  # over the speed; with less, its network would grow for long
 _LEAST_NOISE = 1e-4  # of a sensor, over the speed: no fit is better
 
 

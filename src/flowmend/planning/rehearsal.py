@@ -1,6 +1,5 @@
 """Try a layout: read the model's flow with its sensors, fit those readings alone, and score it."""
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,8 +10,8 @@ from flowmend.planning.aim import Aim
 from flowmend.planning.catalogue import Kind
 from flowmend.planning.trial import Trials, sampled
 
-MOST_TRIALS, SCORED_TIMES = 9, 23
-_WORK = 0.65  # for all the trials of a layout, where a steady fit of 1,000 weights is one
+MOST_TRIALS, SCORED_TIMES = 10, 23
+_WORK = 0.7  # for all the trials of a layout, where a steady fit of 1,000 weights is one
 _MANY = 200  # sensors; the error of fewer scatters more, which earns them up to twice the work
 _MOST_TIMES = 2000  # more readings than this are stood in for by quieter ones
 
@@ -28,23 +27,24 @@ class Rehearsal:
         }
         self._types = [kind.name for kind in kinds]
         self._true = aim.parts(sampled(trials.flow, aim.places, self._scored))
-        error, work = self._trial(0)
-        count = _WORK / work * np.clip(np.sqrt(_MANY / len(places)), 1, 2)
-        self._errors, self._count = (
-            [error],
-            int(np.clip(count, 1 + trials.flow.steady, MOST_TRIALS)),
-        )
+        self._work = _WORK * float(np.clip(np.sqrt(_MANY / len(places)), 1, 2))
+        self._done: list[tuple[float, float]] = []  # each trial's error and work
 
     def errors(self, briefly: bool) -> list[float]:
         """Each trial's mean square error, which is infinite if it diverged.
 
-        Their number follows from the size of the first one's network, and not from the clock, so
-        that a plan can be repeated.
+        Their number follows from the size of their networks, and not from the clock, so that a
+        plan can be repeated. A steady flow's run in pairs.
         """
-        seeds = range(len(self._errors), self._count // (1 + briefly))
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-            self._errors += [error for error, _ in pool.map(self._trial, seeds)]
-        return list(self._errors)
+        done, step = self._done, min(1 + self._trials.flow.steady, MOST_TRIALS)
+        with ThreadPoolExecutor(step) as pool:
+            while not done or self._affords(len(done) + step, briefly):
+                done += pool.map(self._trial, range(len(done), len(done) + step))
+        return [error for error, _ in done]
+
+    def _affords(self, count: int, briefly: bool) -> bool:
+        each = float(np.mean([work for _, work in self._done]))
+        return count * (1 + briefly) <= min(MOST_TRIALS, self._work / each)
 
     def _trial(self, seed: int) -> tuple[float, float]:
         try:

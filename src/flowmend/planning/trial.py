@@ -9,12 +9,14 @@ import numpy as np
 from flowmend.case import Case, Domain, load_case
 from flowmend.flow.fitting import fit_flow
 from flowmend.flow.model import Flow
+from flowmend.flow.observations import distinct
 from flowmend.flow.problem import Problem
 from flowmend.flow.state import State
 from flowmend.readings import Readings
 from flowmend.solve.device import Device
 
 _MOST_CELLS = 1_000_000
+_SURVEYED, _SURVEY_NOISE = 2500, 0.05  # places, and a share of the speed
 
 
 def bounds_of(domain: Domain) -> np.ndarray:
@@ -45,6 +47,21 @@ def sampled(
     """Each field as (places, times)."""
     values = flow.at(places.repeat(len(times), axis=0), np.tile(times, len(places)), std=std)
     return {name: value.reshape(len(places), -1) for name, value in values.items()}
+
+
+def surveyed(problem: Problem) -> Flow:
+    """A fit to some places of a simulated flow. A little noise keeps it from refining for long."""
+    random, columns = np.random.default_rng(0), problem.columns
+    places = np.column_stack([columns[axis] for axis in problem.form.coordinates])
+    index = distinct(places)[1]
+    rows = random.permutation(index.max() + 1)[index] < _SURVEYED
+    columns = {name: values[rows] for name, values in columns.items() if name[0] != "p"}
+    for name in sorted(columns.keys() & set(problem.form.components)):
+        columns[name] += random.normal(0, _SURVEY_NOISE * problem.scales.speed, rows.sum())
+    units = {name: unit for name, unit in problem.readings.units.items() if name in columns}
+    readings = Readings(problem.readings.name, columns, units, 0)
+    case = replace(problem.case, domain=problem.domain)
+    return fit_flow(Problem.pose(case, readings), Device(), lambda *_: None)
 
 
 @dataclass(frozen=True)
