@@ -78,7 +78,7 @@ def opening(results: Results) -> list[Plot]:
 def _grid(axes: Axes, cells: pd.DataFrame, title: str) -> None:
     counts, noises = (cells.index.get_level_values(name).to_numpy(float) for name in _CELL[1:])
     errors = cells["measured"].to_numpy()
-    scale = LogNorm(min(errors.min(), errors.max() / 10), 2 * errors.max())
+    scale = LogNorm(min(errors.min(), errors.max() / 10), 8 * errors.max())
     axes.scatter(counts, noises, 2000, errors, marker="s", norm=scale, cmap="YlOrRd", zorder=2)
     for count, noise, cell in zip(counts, noises, cells.itertuples(), strict=True):
         text = f"{cell.measured:.2g}\n({cell.promised:.2g})"
