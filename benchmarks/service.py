@@ -154,7 +154,7 @@ def kills(rig_of, options) -> None:
                 served = health["steps"] - health["unpublished"]
             return bool(health) and served >= count
 
-        (feeder := threading.Thread(target=feed)).start()
+        (feeder := threading.Thread(target=feed, daemon=True)).start()
         for kill in range(1, options.kills + 1):
             time.sleep(chance.uniform(0, 0.8))
             if kill % 10 == 0:
