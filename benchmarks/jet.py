@@ -99,15 +99,15 @@ def main() -> None:
     t = np.broadcast_to(np.arange(len(x))[:, None, None] / RATE, x.shape)
     columns = dict(zip("xytuv", (x, y, t, *truth), strict=True))
 
-    start = time.process_time()
+    start = time.perf_counter()
     flow = flowmend.fit({name: c[~hidden] for name, c in columns.items()}, viscosity=VISCOSITY)
-    seconds = time.process_time() - start
+    seconds = time.perf_counter() - start
     at = flow.at(np.column_stack([x[hidden], y[hidden]]), t[hidden])
     misses, stds = np.array([at["u"], at["v"]]) - truth[:, hidden], [at["u_std"], at["v_std"]]
     print("Root mean square error of a hidden component, in m/s:")
     print(
         f"flowmend  {np.sqrt(np.mean(misses**2)):.3f}, with "
-        f"{np.mean(np.abs(misses) < 1.96 * np.array(stds)):.0%} inside 95%; {seconds:.0f} s of CPU",
+        f"{np.mean(np.abs(misses) < 1.96 * np.array(stds)):.0%} inside 95%; {seconds:.0f} s",
         flush=True,
     )
     changes = truth - (truth * ~hidden).sum(axis=1, keepdims=True) / (~hidden).sum(axis=0)
