@@ -170,7 +170,11 @@ def main() -> None:
             continue
         seeds = range(1000, 1000 + max(round(case.share * options.seeds), 1))
         rows[name] = {"seeds": len(seeds), **pd.DataFrame(trial(case, s) for s in seeds).mean()}
-        print(name, {key: round(float(value), 3) for key, value in rows[name].items()}, file=sys.stderr)
+        print(
+            name,
+            {key: round(float(value), 3) for key, value in rows[name].items()},
+            file=sys.stderr,
+        )
     print(pd.DataFrame(rows).T.round(3).to_string())
 
 
