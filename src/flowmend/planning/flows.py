@@ -6,6 +6,7 @@ That chooses the layout. Trial fits from the layout alone then say what error to
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import shapely
 from flowmend.errors import InputError
 from flowmend.flow.expectation import Expectation
 from flowmend.flow.model import Flow
+from flowmend.flow.training import EFFORTS
 from flowmend.planning.aim import Aim, places_of
 from flowmend.planning.catalogue import Catalogue, Noise
 from flowmend.planning.ground import Room, Watch
@@ -82,8 +84,16 @@ class FlowGround:
             self._rehearsals[key] = Rehearsal(self.trials, self.aim, kinds, places)
         errors = self._rehearsals[key].errors(briefly)
         # A few trials say little of one number, so there the linear model keeps a say.
-        say = 1 / self.aim.size
-        return (sum(errors) + say * predicted) / (len(errors) + say), errors
+        say = 1 / (1 + self.aim.size * len(errors))
+        return float(np.mean(errors) ** (1 - say) * predicted**say) + self._unseen, errors
+
+    @cached_property
+    def _unseen(self) -> float:
+        """The error that a fit does not refine away. The trials share it with the model."""
+        flow, field = self.flow, self.aim.fields[0]
+        stds = sampled(flow, self._pilot, self.trials.times(1), std=True)[f"{field}_std"]
+        tolerated = EFFORTS["normal"].tolerance * flow.scales.unit(field)
+        return float(np.fmin(np.mean(stds**2), tolerated**2))
 
     def watch(self, first: Sequence[int]) -> Watch:
         from flowmend.planning.watches import flow_watch  # which imports SciPy
