@@ -133,9 +133,8 @@ def speed():
     config, start = ctown()[1], time.perf_counter()
     guard = build_guard(config)
     print(f"a second start took {time.perf_counter() - start:.1f} s")
-    start = time.perf_counter()
-    alarm = replayed(guard, batadal("dataset03"))[2]
-    print(f"a year took {time.perf_counter() - start:.1f} s; {alarm.sum()} hours in alarm")
+    _, _, alarm, _, step = replayed(guard, batadal("dataset03"))
+    print(f"a year took {step * len(alarm):.0f} s of CPU time; {alarm.sum()} hours in alarm")
 
 
 def town(network, days, seed, real=None):

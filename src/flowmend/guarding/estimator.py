@@ -59,8 +59,9 @@ def correct(
     precision = dgesv(scaled, identity)[2] * weights
     while True:
         pulls, diagonal = precision @ innovations, np.where(used, precision.diagonal(), 1.0)
+        diagonal = np.abs(diagonal)  # rounding may turn it, where the belief is very wide
         excess = np.abs(pulls) / (np.sqrt(diagonal) * gates)
-        if excess[worst := excess.argmax()] <= 1:
+        if not excess[worst := excess.argmax()] > 1:
             break
         precision -= precision[worst, :, None] * (precision[worst] / diagonal[worst])
         precision[worst] = precision[:, worst] = used[worst] = 0

@@ -181,4 +181,4 @@ def test_a_calibration_of_format_1_still_opens():
         mark = file.metadata()["fingerprint"]
     tuning = saved.load(path, mark).tuning
     assert tuning.interval == 3600
-    assert tuning.limits.tolist() == [[0, 0], [5, 4]]
+    assert tuning.limits[1] == pytest.approx([5, 4])

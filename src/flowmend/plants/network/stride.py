@@ -12,6 +12,7 @@ AT_ONCE, AT_SAMPLE, AFTER_SAMPLE = range(3)
 _ANYWHEN = 12**-0.5  # the deviation of a moment that may be anywhere in a span of one
 _NEAR = 4.5  # deviations within which a rule is taken to be the cause of a switch
 _SAME = 0.02  # of a step, within which two switches are at one moment
+_STEEPEST = 20.0  # a tank that creeps up to its mark has no moment to linearise about
 _FULL = 1e-4
 
 
@@ -149,7 +150,7 @@ def stride(
         if causes and 0 < share < 1:
             # A tank that is higher than was thought gets to its mark sooner.
             sooner = np.eye(tanks)
-            sooner[:, causes[0]] -= change / before[causes[0]]
+            sooner[:, causes[0]] -= np.clip(change / before[causes[0]], -_STEEPEST, _STEEPEST)
             reach[:tanks] = sooner @ reach[:tanks]
             legs[-1] = legs[-1]._replace(jump=sooner)
             blur /= 2
