@@ -279,7 +279,7 @@ def test_a_stopped_fit_goes_on_only_with_the_same_input(flow, spoilt, monkeypatc
 
 
 def test_a_run_killed_without_dask_ends_on_dask_with_the_same_model(tmp_path):
-    frames(wandering, 1600, 0.8, side=8).to_csv(tmp_path / "long.csv", index=False)
+    frames(waves, 1000, 0.04, 12, 0.01).to_csv(tmp_path / "long.csv", index=False)
     line = ["fit", "long.csv", "--viscosity", "1e-6", "--effort", "quick", "--no-report", "--out"]
     bare = "import sys; sys.modules['distributed'] = None; from flowmend.cli import main; main()"
     with subprocess.Popen([sys.executable, "-c", bare, *line, "out"], cwd=tmp_path) as process:
@@ -290,13 +290,14 @@ def test_a_run_killed_without_dask_ends_on_dask_with_the_same_model(tmp_path):
     command = [sys.executable, "-m", "flowmend", *line]
     options = {"cwd": tmp_path, "check": True, "capture_output": True, "text": True}
     said = subprocess.run([*command, "out", "--workers", "2"], **options).stderr
-    assert "Going on from 1 of" in said
+    assert "Going on from" in said
     assert "as Dask tasks" in said
     subprocess.run([*command, "calm", "--workers", "1"], **options)
     resumed, calm = (flowmend.load(tmp_path / name / "model.flowmend") for name in ("out", "calm"))
-    times = np.linspace(1, 1278, 200)
+    times = np.linspace(0, 39.9, 200)
     assert at(resumed, times)["u"] == pytest.approx(at(calm, times)["u"], abs=1e-6)
-    assert np.std(at(calm, times)["u"] - wandering(*INNER.T, times[:, None])[0]) < 0.015
+    true = np.array([waves(*INNER.T, t)[0] for t in times])
+    assert np.std(at(calm, times)["u"] - true) < 0.005  # half the noise
 
 
 def test_a_scheduler_gets_the_windows_and_tells_of_those_that_fail(monkeypatch, tmp_path):

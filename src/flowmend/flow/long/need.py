@@ -5,8 +5,10 @@ would lose, and those of ever longer ones show when the modes run out.
 """
 
 from dataclasses import dataclass
+from importlib import import_module
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from flowmend.flow.faces import edges_of
 from flowmend.flow.layer import Layer
@@ -35,7 +37,9 @@ def windows_of(problem: Problem) -> list[Window]:
     frames = min(len(times), read.sum() / _FRAME)
     if frames < 2 * SHORTEST:
         return []
-    count = _count(problem, times, count_of(SHORTEST / frames))
+    import_module("flowmend.flow.modes")  # loads SciPy, whose own BLAS must be limited too
+    with threadpool_limits(1):  # the products are small, and threads would change the rounding
+        count = _count(problem, times, count_of(SHORTEST / frames))
     if count == 1:
         return []
     times[[0, -1]] = columns["t"].min(), columns["t"].max()  # taps may begin before the frames
