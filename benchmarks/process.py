@@ -1,9 +1,8 @@
 """Run flowmend's commands as whole processes, as users do."""
 
 import json
-import os
 import subprocess
-import time
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,23 +10,34 @@ import pandas as pd
 from cavity import FLOWMEND
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data" / "flow"
+# A child's peak memory starts from its parent's, so a bare Python stands between them.
+_STOPWATCH = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(f"\\n{time.perf_counter() - start} {usage.ru_maxrss * 1024 / 1e9}", end="")
+sys.exit(bool(status))
+"""
 
 
 class Cost(NamedTuple):
     seconds: float
     gigabytes: float
+    output: str = ""
 
 
-def command(*arguments: object) -> Cost:
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        [FLOWMEND, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    )
-    messages = process.stderr.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(messages.decode())
-    return Cost(time.perf_counter() - start, usage.ru_maxrss / 1e6)
+def run(*words: object, **options) -> Cost:
+    """A whole process, with the options of `subprocess.run`."""
+    line = [sys.executable, "-S", "-c", _STOPWATCH, *map(str, words)]
+    done = subprocess.run(line, capture_output=True, text=True, **options)
+    if done.returncode:
+        sys.exit(f"{' '.join(line[4:])} failed:\n{done.stderr}")
+    output, _, figures = done.stdout.rpartition("\n")
+    return Cost(*map(float, figures.split()), output)
+
+
+def command(*arguments: object, **options) -> Cost:
+    return run(FLOWMEND, *arguments, **options)
 
 
 def fit_and_predict(

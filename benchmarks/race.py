@@ -26,6 +26,7 @@ import cavity
 import matplotlib
 import numpy as np
 import pandas as pd
+from process import Cost, command, run
 
 import flowmend
 
@@ -74,24 +75,13 @@ def cold(folder: Path) -> dict[str, str]:
     }
 
 
-def run(command: list[str | Path], folder: Path) -> tuple[float, str]:
-    """Run a whole process, and return its seconds and its output."""
-    env = cold(folder)
-    start = time.monotonic()
-    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
-    seconds = time.monotonic() - start
-    if done.returncode:
-        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
-    return seconds, done.stdout
-
-
 def time_flowmend(effort: str, case: Path, seed: int, truth: pd.DataFrame) -> Result:
     folder = case.parent
     options = ["--out", effort, "--effort", effort, "--no-report", "--seed", str(seed)]
-    seconds, _ = run([cavity.FLOWMEND, "fit", case, *options], folder)
+    seconds = command("fit", case, *options, cwd=folder, env=cold(folder)).seconds
     truth[["x", "y"]].to_csv(folder / "points.csv", index=False)
     model = f"{effort}/model.flowmend"
-    run([cavity.FLOWMEND, "predict", model, "points.csv", "--out", "values.csv"], folder)
+    command("predict", model, "points.csv", "--out", "values.csv", cwd=folder)
     values = pd.read_csv(folder / "values.csv")
     return Result(seconds, cavity.score(values[cavity.VELOCITY].to_numpy(), truth))
 
@@ -114,12 +104,12 @@ def time_peer(
     peer: str, mode: str, folder: Path, seed: int, truth: pd.DataFrame, limit: float
 ) -> Result:
     """Follow a peer's checkpoints until one meets the target or comes after the time limit."""
-    command, env, log = peer_command(peer, mode, seed), cold(folder), folder / f"{peer}.log"
+    words, env, log = peer_command(peer, mode, seed), cold(folder), folder / f"{peer}.log"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     seconds, best, resumed = 0.0, math.inf, time.monotonic()
     with (
         log.open("w") as errors,
-        subprocess.Popen(command, cwd=folder, env=env, stderr=errors, **pipes) as process,
+        subprocess.Popen(words, cwd=folder, env=env, stderr=errors, **pipes) as process,
     ):
         try:
             for line in process.stdout:
@@ -192,14 +182,18 @@ def print_table(lines: list[list[str]]) -> None:
         print("|", " | ".join(map(str.ljust, line, widths)), "|")
 
 
+def run_peer(peer: str, mode: str, folder: Path) -> Cost:
+    return run(*peer_command(peer, mode, 0), cwd=folder, env=cold(folder))
+
+
 def yardstick_seconds(folder: Path) -> float:
     """30 natural-gradient steps of jinns, as a whole process, on the folder's readings.csv."""
-    return run(peer_command("jinns", "yardstick", 0), folder)[0]
+    return run_peer("jinns", "yardstick", folder).seconds
 
 
 def adam_step_seconds(folder: Path) -> float:
     """One warm Adam step of paper A's PINN in DeepXDE, on the folder's readings.csv."""
-    return float(run(peer_command("deepxde", "adam-step", 0), folder)[1].split()[-1])
+    return float(run_peer("deepxde", "adam-step", folder).output.split()[-1])
 
 
 def arguments() -> argparse.Namespace:

@@ -30,12 +30,14 @@ COLUMNS = ["time", "tag", "reading", "value", "std", "quality"]
 QUEUEING, PROMPT = "max_queued_messages 1000000\n", "set_tcp_nodelay true\n"  # as the manual has
 
 
-def record(first: int, rows: int, troubled: bool = False) -> pd.DataFrame:
+def record(
+    first: int, rows: int, troubled: bool = False, where: dict | None = None
+) -> pd.DataFrame:
     """Rows by their numbers. With trouble, a tag lies and another is lost, in spells."""
     index = np.arange(first, first + rows)
     times, random = np.round(INTERVAL * index, 2), np.random.default_rng(first)
     table = pd.DataFrame({"time": times})
-    for tag, (x, y) in zip(TAGS, PLACES, strict=True):
+    for tag, (x, y) in where.items() if where else zip(TAGS, PLACES, strict=True):
         true = 1000 * simulated.velocity(x, y, times)[tag[0].lower()]
         table[tag] = true + random.normal(0, simulated.NOISE, rows)
     if troubled:
