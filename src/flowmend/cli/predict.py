@@ -15,6 +15,6 @@ def predict(
     ] = True,
 ) -> None:
     """Add velocity, pressure and their standard deviations to a table of points."""
-    from flowmend.jobs.predict import predict as run
+    from flowmend.jobs.predict import predict_to_file
 
-    run(model, points, out, std=std)
+    predict_to_file(model, points, out, std)

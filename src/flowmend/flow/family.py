@@ -54,19 +54,21 @@ class Family:
 
     def predict(self, points: Any, *, std: bool = True) -> "pd.DataFrame":
         """As `Flow.predict`, for a table of points that has a column for each input."""
+        given, added = self.predicted(points, std)
+        return given.beside(added)
+
+    def predicted(self, points: Any, std: bool) -> tuple[Points, dict[str, np.ndarray]]:
+        """The points, and the columns that `predict` adds."""
         given = read_points(points, depth=self.flows[0].form.space == "3D")
         inputs = {name: _column(given, name) for name in self.inputs[0]}
-        # One run checks the points and lays out the table, whose added columns are then refilled.
+        # One run checks the points and gives the units.
         lead = next((flow for flow in self.flows if not flow.steady), self.flows[0])
-        table = lead.predict(points, std=std)
         xy = lead.places_of(given)
         try:
             values = self.at(xy, inputs, given.columns.get("t"), std=std)
         except InputError as error:
             raise InputError(f"{given.name}: {error}") from None
-        for label, name in zip(table.columns[-len(values) :], values, strict=True):
-            table[label] = values[name] / (unit.factor if (unit := lead.units.get(name[0])) else 1)
-        return table
+        return given, lead.labelled(values)
 
     def at(
         self, xy: np.ndarray, inputs: Mapping[str, Any], t: Any = None, *, std: bool = True

@@ -71,17 +71,23 @@ class Flow(Derived):
 
         `points` is a file, a DataFrame, named arrays, or an array of rows x, y[, z][, t].
         """
+        given, added = self.predicted(points, std)
+        return given.beside(added)
+
+    def predicted(self, points: Any, std: bool) -> tuple[Points, dict[str, np.ndarray]]:
+        """The points, and the columns that `predict` adds."""
         given = read_points(points, depth=self.form.space == "3D")
-        xy = self.places_of(given)
+        return given, self.labelled(self.at(self.places_of(given), given.columns.get("t"), std=std))
+
+    def labelled(self, values: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Fields in SI, as columns in the readings' units."""
         added = {}
-        for name, values in self.at(xy, given.columns.get("t"), std=std).items():
+        for name, column in values.items():
             unit = self.units.get(name[0])
-            added[f"{name} [{unit.symbol}]" if unit else name] = values / (
+            added[f"{name} [{unit.symbol}]" if unit else name] = column / (
                 unit.factor if unit else 1
             )
-        # A column of the user's that has one of these names stays, under another.
-        table = given.table.rename(columns={name: f"given {name}" for name in added})
-        return table.assign(**added)
+        return added
 
     def places_of(self, given: Points) -> np.ndarray:
         """The points' coordinates in SI, once it is clear that they have all that are needed."""

@@ -29,3 +29,9 @@ def predict(
     if out is not None:
         write_table(table, out)
     return table
+
+
+def predict_to_file(model: PathLike, points: PathLike, out: PathLike, std: bool) -> None:
+    """As `predict`, without a DataFrame: importing pandas takes as long as the rest."""
+    given, added = load(model).predicted(points, std)
+    given.write_beside(added, out)

@@ -101,12 +101,8 @@ def read_columns(
     keep_others: bool = False,
 ) -> Sheet:
     """The numbers in `columns`, among which are x and y."""
-    if (
-        not keep_others
-        and isinstance(path, Path)
-        and path.is_file()
-        and path.stat().st_size > LARGE
-    ):
+    only_numbers = not keep_others or len(columns) == len(layout.labels)
+    if only_numbers and isinstance(path, Path) and path.is_file() and path.stat().st_size > LARGE:
         from flowmend.readings.bulk import read_plain
 
         if plain := read_plain(path, layout, columns):

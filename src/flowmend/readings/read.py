@@ -1,7 +1,7 @@
 """Readings and points from any source, in SI."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from flowmend.errors import InputError
+from flowmend.files import PathLike
 from flowmend.readings.arrays import read_arrays
 from flowmend.readings.columns import KINDS
 from flowmend.readings.cylindrical import transverse
@@ -18,6 +19,7 @@ from flowmend.readings.masks import Region, masked_regions
 from flowmend.readings.recording import Recording, calibrated
 from flowmend.readings.sheet import COORDINATES, VALUES, Sheet
 from flowmend.readings.sources import is_table, name_of, read_sheets
+from flowmend.readings.write import write_columns
 from flowmend.units import Unit, split_quantity
 
 if TYPE_CHECKING:
@@ -51,9 +53,34 @@ class Points:
     """Places at which values are wanted, with the user's table to add those to."""
 
     name: str
-    table: "pd.DataFrame"
+    given: "pd.DataFrame | list[tuple[str, Any]]"  # or each label with its cells
     columns: dict[str, np.ndarray]  # x, y and perhaps z and t, in SI; NaN is an empty cell
     units: dict[str, Unit]
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        if not isinstance(self.given, list):
+            return self.given.copy()
+        table = pd.DataFrame(dict(enumerate(cells for _, cells in self.given)), copy=True)
+        table.columns = pd.Index([label for label, _ in self.given])
+        return table
+
+    def beside(self, added: dict[str, np.ndarray]) -> "pd.DataFrame":
+        return self.table.rename(columns=_making_way(added)).assign(**added)
+
+    def write_beside(self, added: dict[str, np.ndarray], path: PathLike) -> None:
+        """The same as a CSV file, with no time spent on importing pandas."""
+        given = self.given if isinstance(self.given, list) else self.given.items()
+        renamed = _making_way(added)
+        own = [(renamed.get(label, label), cells) for label, cells in given]
+        write_columns([*own, *added.items()], path)
+
+
+def _making_way(added: Iterable[str]) -> dict[Any, str]:
+    """A column of the user's that has one of the added names stays, under another."""
+    return {name: f"given {name}" for name in added}
 
 
 def read_readings(source: Any, **recording: Any) -> Readings:
@@ -116,8 +143,6 @@ def read_points(source: Any, *, depth: bool = False) -> Points:
 
     With `depth`, for a 3D flow, z is a coordinate too, and rows are (x, y, z) or (x, y, z, t).
     """
-    import pandas as pd
-
     axes = tuple("xyzt" if depth else "xyt")
     if isinstance(source, str | os.PathLike):
         source = Path(source)
@@ -134,12 +159,8 @@ def read_points(source: Any, *, depth: bool = False) -> Points:
                 "Multiply them by the camera's scale, and name that unit."
             )
     given = sheet.others | {c.index: sheet.numbers[key] for key, c in sheet.columns.items()}
-    if isinstance(source, pd.DataFrame):
-        table = source.copy()
-    else:
-        order = sorted(given)
-        table = pd.DataFrame({index: given[index] for index in order}, copy=True)
-        table.columns = pd.Index([sheet.labels[index].strip() for index in order])
+    labelled = [(sheet.labels[index].strip(), given[index]) for index in sorted(given)]
+    table = source if hasattr(source, "iloc") else labelled
     return Points(sheet.name, table, _in_si(sheet), _units(sheet))
 
 

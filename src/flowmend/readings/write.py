@@ -1,7 +1,7 @@
 """Tables to CSV files that are safe to open in a spreadsheet."""
 
 import csv
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,10 +17,15 @@ _SIGNED_NUMBER = r"(?i)^\s*[-+]([\d.,]+(e[-+]?\d+)?|inf)\s*$"
 
 def write_table(table: "pd.DataFrame", path: PathLike) -> None:
     """Write UTF-8 CSV, atomically. Numbers keep every digit, and NaN is an empty cell."""
+    write_columns(list(table.items()), path)
+
+
+def write_columns(columns: list[tuple[Any, Any]], path: PathLike) -> None:
+    """The same from labels, each with a Series, an array of numbers or a list of texts."""
     import polars as pl
 
-    header = _inert(pl.Series([str(label) for label in table.columns], dtype=pl.String))
-    body = pl.DataFrame({str(i): _column(series) for i, (_, series) in enumerate(table.items())})
+    header = _inert(pl.Series([str(label) for label, _ in columns], dtype=pl.String))
+    body = pl.DataFrame({str(i): _column(cells) for i, (_, cells) in enumerate(columns)})
     with replacing(path) as draft:
         with draft.open("w", encoding="utf-8", newline="") as file:
             csv.writer(file, lineterminator="\n").writerow(header)  # labels may repeat
@@ -28,11 +33,13 @@ def write_table(table: "pd.DataFrame", path: PathLike) -> None:
             body.write_csv(rows, include_header=False)
 
 
-def _column(series: "pd.Series") -> "pl.Series":
+def _column(series: Any) -> "pl.Series":
     import polars as pl
 
+    if isinstance(series, list):
+        return _inert(pl.Series([text or None for text in series], dtype=pl.String))
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf":
-        return pl.Series(series.to_numpy(), nan_to_null=True)
+        return pl.Series(np.asarray(series), nan_to_null=True)
     spell = (lambda date: date.isoformat()) if series.dtype.kind == "M" else str
     cells = series.to_numpy(dtype=object)
     texts = [
