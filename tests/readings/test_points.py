@@ -59,3 +59,12 @@ def test_written_numbers_read_back_exactly(tmp_path_factory, values):
     path = tmp_path_factory.mktemp("w") / "out.csv"
     write_table(pd.DataFrame({"x": values, "y": 1.0}), path)
     np.testing.assert_array_equal(read_points(path).columns["x"], values)
+
+
+def test_written_points_are_the_table_that_python_returns(tmp_path):
+    (tmp_path / "p.csv").write_text("id,x,y,u\n=1,1,2,slow\n,3,,\n")
+    points, added = read_points(tmp_path / "p.csv"), {"u": np.array([0.1, np.nan])}
+    points.write_beside(added, tmp_path / "a.csv")
+    write_table(points.beside(added), tmp_path / "b.csv")
+    expected = "id,x,y,given u,u\n'=1,1.0,2.0,slow,0.1\n,3.0,,,\n"
+    assert (tmp_path / "a.csv").read_text() == (tmp_path / "b.csv").read_text() == expected

@@ -53,10 +53,7 @@ def at_places(
             for head, key, _, slope in _slopes(network, result):
                 responses[head] = responses.get(head, 0) + term.features[key] * slope.mean(axis=0)
             for head, response in responses.items():
-                root = network.roots[head]
-                # Processors crawl on what would be subnormal in single precision.
-                single = np.where(np.abs(response) > 1e-15, response, 0).astype(np.float32)
-                spread = single.T @ root.T.reshape(-1, len(response), len(root))
+                spread = network.spread(head, response)
                 if len(spread) == 1:
                     variance += np.outer(modes**2 @ network.shares[head], (spread[0] ** 2).sum(1))
                 else:

@@ -7,7 +7,7 @@ Gaussian for each cell of the lattice.
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -48,8 +48,8 @@ class Gaussians(Layer):
         self, places: np.ndarray, derivatives: Iterable[Derivative]
     ) -> dict[Derivative, np.ndarray]:
         result = {key: np.empty((len(self), len(places))) for key in derivatives}
-        for key, features in result.items():
-            features[: self.first_monomial] = self._corner_features(places, key)
+        for key, features in self._corner_features(places, list(result)).items():
+            result[key][: self.first_monomial] = features
         (_, by_x), (_, by_y) = self._factors
         for start in range(0, len(places), _CHUNK):
             part = slice(start, start + _CHUNK)
@@ -75,12 +75,14 @@ class Gaussians(Layer):
         ]
         sources = {name: self.source(name) for name in self.form.fields}
         result = {name: np.empty((modes, len(places))) for name in sources}
-        for start in range(0, len(places), 8 * _CHUNK):
-            part = slice(start, start + 8 * _CHUNK)
-            factors = self._factors_at(places[part], [key for _, key in sources.values()])
+        keys = [key for _, key in sources.values()]
+        for start in range(0, len(places), 4 * _CHUNK):
+            part = slice(start, start + 4 * _CHUNK)
+            factors = self._factors_at(places[part], keys)
+            corners = self._corner_features(places[part], keys)
             for name, (sign, key) in sources.items():
                 head, (x, y) = self.heads.index(key[0]), factors[key]
-                values = weights[head, :, :first] @ self._corner_features(places[part], key)
+                values = weights[head, :, :first] @ corners[key]
                 for rows, columns in pairs:
                     summed = grids[head, :, rows, columns] @ x[columns]
                     values += np.einsum("kjn,jn->kn", summed, y[rows])
@@ -111,49 +113,52 @@ class Gaussians(Layer):
             tables[0, power] = tables[0, power - 1] * at
             tables[1:, power] = power * tables[:-1, power - 1]
         bells, rate = tables[:, 4:], 1 / gaussians.real**2
-        offset = gaussians.imag - at
+        offset = np.subtract(gaussians.imag, at, out=bells[0])
         slope = offset * rate
-        offset *= slope
+        np.square(offset, out=offset)
+        offset *= -0.5 * rate
         # The floor keeps products clear of subnormal numbers, on which processors crawl.
-        np.minimum(offset, 200.0, out=offset)
-        offset *= -0.5
-        np.exp(offset, out=bells[0])
+        np.exp(np.maximum(offset, -100.0, out=offset), out=offset)
         for n in range(order):  # Hermite's recurrence
             np.multiply(slope, bells[n], out=bells[n + 1])
             if n:
                 bells[n + 1] -= n * rate * bells[n - 1]
         return tables
 
-    def _corner_features(self, places: np.ndarray, derivative: Derivative) -> np.ndarray:
+    def _corner_features(
+        self, places: np.ndarray, keys: list[Derivative]
+    ) -> dict[Derivative, np.ndarray]:
         """Stokes' flows with a jump in velocity at a corner: ψ = xθ and yθ.
 
         The pressure units are their pressures at unit viscosity.
         """
-        head, a, b = derivative[0], derivative[1], derivative[2]
-        if head not in ("p", "psi") or not len(self.corners):
-            return np.zeros((self.first_monomial, len(places)))
+        result = {key: np.zeros((self.first_monomial, len(places))) for key in keys}
+        if not len(self.corners):
+            return result
         turn = np.exp(-1j * self.corners[:, 2:])
         offsets = [places[:, axis] - self.corners[:, axis, None] for axis in range(2)]
         z = offsets[0] + 1j * offsets[1]
         reciprocal = z.conj() * (1 / (offsets[0] ** 2 + offsets[1] ** 2))
 
+        @cache
         def logarithm(a: int, b: int) -> np.ndarray:
             n = a + b
             if n == 0:
                 return 1j * np.angle(z * turn)  # only the imaginary part is used
-            return 1j**b * (-1) ** (n - 1) * math.factorial(n - 1) * reciprocal**n
+            power = reciprocal**n if n > 1 else reciprocal
+            return 1j**b * (-1) ** (n - 1) * math.factorial(n - 1) * power
 
-        if head == "p":
-            slope = 2 * logarithm(a + 1, b)
-            pair = [slope.real, -slope.imag]
-        else:
-            angle = logarithm(a, b).imag
-            pair = [offset * angle for offset in offsets]
-            if a:
-                pair[0] += a * logarithm(a - 1, b).imag
-            if b:
-                pair[1] += b * logarithm(a, b - 1).imag
-        return np.stack(pair, axis=1).reshape(self.first_monomial, len(places))
+        for (head, a, b, *_), features in result.items():
+            if head == "p":
+                slope = 2 * logarithm(a + 1, b)
+                features[::2], features[1::2] = slope.real, -slope.imag
+            elif head == "psi":
+                features[::2], features[1::2] = (o * logarithm(a, b).imag for o in offsets)
+                if a:
+                    features[::2] += a * logarithm(a - 1, b).imag
+                if b:
+                    features[1::2] += b * logarithm(a, b - 1).imag
+        return result
 
 
 class Rings(Gaussians):

@@ -20,6 +20,7 @@ from flowmend.flow.reach import Reach
 from flowmend.flow.scales import Scales
 from flowmend.readings import read_points
 from flowmend.readings.read import Points
+from flowmend.solve.device import keep_freed_memory
 from flowmend.units import Unit
 
 if TYPE_CHECKING:
@@ -119,6 +120,7 @@ class Flow(Derived):
         if len(wanted) <= _BATCH:
             fill(0)
         else:
+            keep_freed_memory()
             with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
                 list(pool.map(fill, range(0, len(wanted), _BATCH)))
         return result

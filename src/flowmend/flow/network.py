@@ -17,14 +17,15 @@ from flowmend.flow.terms import Term
 from flowmend.flow.timeline import Timeline
 
 _PLACES = 2048  # at a time
+_BAND = 128  # rows of a root at a time
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
     """Fields are Σ mode(t) · unit(place) · weight.
 
-    A head's weights have the covariance root.T @ root. A root as wide as the layer serves every
-    mode, each scaled by its `shares`; otherwise it spans all modes together.
+    A head's weights have the covariance root.T @ root. A root is an upper triangle. One as wide as
+    the layer serves every mode, each scaled by its `shares`; otherwise it spans all modes together.
     """
 
     layer: Layer
@@ -71,13 +72,11 @@ class Network:
     def variances(self, places: np.ndarray, times: np.ndarray) -> dict[str, np.ndarray]:
         """The posterior variances of velocity and pressure."""
         result = {name: np.empty(len(places)) for name in self.form.fields}
-        units = len(self.layer)
         for some, rows, place in _by_place(places):
             modes = self.timeline.at(times[rows])
             for name, response in self.layer.responses(some, self.form.fields).items():
                 head = self.layer.head_of(name)
-                single = np.where(np.abs(response) > 1e-15, response, 0).astype(np.float32)
-                spread = single.T @ self.roots[head].T.reshape(-1, units, len(self.roots[head]))
+                spread = self.spread(head, response)
                 if len(spread) == 1:
                     spatial = np.einsum("nr,nr->n", spread[0], spread[0])
                     result[name][rows] = spatial[place] * (modes**2 @ self.shares[head])
@@ -85,6 +84,19 @@ class Network:
                     between = spread.transpose(1, 0, 2) @ spread.transpose(1, 2, 0)
                     result[name][rows] = np.einsum("nk,nkl,nl->n", modes, between[place], modes)
         return result | (self.detail.variances(places, times) if self.detail else {})
+
+    def spread(self, head: int, response: np.ndarray) -> np.ndarray:
+        """Responses (units, places) times the head's root, as (modes in the root, places, n)."""
+        root, single = self.roots[head], response.astype(np.float32)
+        single *= np.abs(single) > 1e-15  # processors crawl on subnormal products
+        by_mode = root.T.reshape(-1, len(response), len(root))
+        spread = np.zeros((len(by_mode), single.shape[1], len(root)), np.float32)
+        # The root is an upper triangle, and its zeros would be half of the work.
+        for mode, part in enumerate(by_mode):
+            for start in range(0, (mode + 1) * len(response), _BAND):
+                first, band = max(start - mode * len(response), 0), slice(start, start + _BAND)
+                np.matmul(single[first:].T, part[first:, band], out=spread[mode, :, band])
+        return spread
 
     def derivatives(self, places: np.ndarray, time: float) -> equations.Fields:
         """The fields with every derivative that the momentum equations use."""

@@ -158,7 +158,8 @@ def read_points(source: Any, *, depth: bool = False) -> Points:
                 f"{sheet.name}, column {column.label!r}: points cannot be in pixels. "
                 "Multiply them by the camera's scale, and name that unit."
             )
-    given = sheet.others | {c.index: sheet.numbers[key] for key, c in sheet.columns.items()}
+    # Copies, since the numbers are about to be put in SI.
+    given = sheet.others | {c.index: sheet.numbers[key].copy() for key, c in sheet.columns.items()}
     labelled = [(sheet.labels[index].strip(), given[index]) for index in sorted(given)]
     table = source if hasattr(source, "iloc") else labelled
     return Points(sheet.name, table, _in_si(sheet), _units(sheet))

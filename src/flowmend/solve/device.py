@@ -13,14 +13,18 @@ _JITTER = 1e-13
 _THREADED = 2e8  # multiplications, below which threads cost more than they save
 
 
+def keep_freed_memory() -> None:
+    """Freeing one large block teaches glibc to. Else it hands each matrix back to the system, and
+    faulting the next one in takes a tenth of a quick fit."""
+    np.empty(4_000_000)
+
+
 class Device:
     """Takes and returns NumPy arrays, and computes with the array library `xp`."""
 
     def __init__(self, xp: Any = np) -> None:
         self.xp = xp
-        # Freeing one large block teaches glibc to keep freed memory. Else it hands each matrix
-        # back to the system, and faulting the next one in takes a tenth of a quick fit.
-        np.empty(4_000_000)
+        keep_freed_memory()
         self._blas = ThreadpoolController().select(user_api="blas")
         self._threads = max((library["num_threads"] for library in self._blas.info()), default=1)
 
