@@ -16,7 +16,6 @@ from flowmend.flow.long.need import windows_of
 from flowmend.flow.model import Flow
 from flowmend.flow.problem import Problem
 from flowmend.flow.training import Progress
-from flowmend.jobs.long import Windowing
 from flowmend.jobs.progress import showing_progress
 from flowmend.jobs.workers import check_workers
 from flowmend.readings import read_readings
@@ -114,10 +113,14 @@ def fit(
             _refuse_beyond_recipes(problem)
     processor = Device.named(device)
     folder = None if out is None else make_folder(out)
-    windowing = Windowing(folder, device, workers, scheduler)
+    windowing = None
 
     def fitted(problem: Problem, advance: Progress) -> Flow:
+        nonlocal windowing
         if not preset and (windows := windows_of(problem)):
+            from flowmend.jobs.long import Windowing  # which a quick fit should not pay for
+
+            windowing = Windowing(folder, device, workers, scheduler)
             return windowing.fit(problem, windows, advance)
         return fit_flow(problem, processor, advance, preset)
 
@@ -139,6 +142,7 @@ def fit(
             write_text(folder / "report.html", page)
         else:  # an earlier fit's would describe another model
             (folder / "report.html").unlink(missing_ok=True)
+    if windowing:
         windowing.tidy()
     return flow
 
