@@ -89,8 +89,8 @@ def probes(folder: Path, count: int, rows: int = 1000) -> None:
     at = np.random.default_rng(1).uniform((0.03, 0.03), (0.57, 0.27), (count, 2)).tolist()
     where = {f"{'UV'[i % 2]}{i}": place for i, place in enumerate(at)}
     flowmend.fit(**survey()).save(folder / "model.flowmend")
-    record(0, 2000, where=where).to_csv(folder / "normal.csv", index=False)
-    record(2000, rows, True, where).to_csv(folder / "replay.csv", index=False)
+    record(0, 1000, where=where).to_csv(folder / "normal.csv", index=False)
+    record(1000, rows, True, where).to_csv(folder / "replay.csv", index=False)
     sensors = {t: {"measures": t[0].lower(), "at": xy, "unit": "mm/s"} for t, xy in where.items()}
     _configure(folder, "model = 'model.flowmend'", sensors)
 
