@@ -156,3 +156,18 @@ def test_raissis_wake(flow_data):
         if name == "p":
             found, exact = found - found.mean(axis=0), exact - exact.mean(axis=0)
         assert np.linalg.norm(found - exact) < target * np.linalg.norm(exact)
+
+
+def test_the_pressure_of_a_flow_that_never_repeats():
+    """Taylor and Green's vortices, in a stream that wanders in x and in y."""
+    centres = (np.arange(14) + 0.5) * 3 / 14
+    t, x, y = np.reshape(np.meshgrid(np.arange(120) / 2, centres, centres, indexing="ij"), (3, -1))
+    paces = np.array([[0.092, 0.164, 0.268], [0.124, 0.212, 0.316]])[..., None]
+    stream, waves = 0.1 * np.cos(paces * t).sum(axis=1), 0.1 * np.sin(paces * t)
+    (a, b), pushes = [x - 0.3 * t, y] - (waves / paces).sum(axis=1), (waves * paces).sum(axis=1)
+    velocity = stream + np.array([0.3 + np.sin(a) * np.cos(b), -np.cos(a) * np.sin(b)])
+    pressure = (np.cos(2 * a) + np.cos(2 * b)) / 4 + pushes[0] * x + pushes[1] * y
+    u, v = np.random.default_rng(0).normal(velocity, 0.02)
+    flow = flowmend.fit({"x": x, "y": y, "t": t, "u": u, "v": v}, viscosity=1e-6)
+    miss = flow.at(np.column_stack([x, y]), t, std=False)["p"] - pressure
+    assert miss.reshape(120, -1).std(axis=1).mean() < 0.06 * pressure.std()

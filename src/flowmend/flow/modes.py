@@ -19,8 +19,8 @@ _WORTH = 50  # the power, over that of noise, that pays for one more function of
 def learn_modes(observations: Observations, layer: Layer, most: int, tolerance: float) -> Modes:
     """The modes that stand above the noise and `tolerance`, and those that the equations add."""
     times, tolerance = observations.times, tolerance / 2
-    smooth = _smooth_functions(times, observations.velocity_counts(axis=0))
-    spectrum, noise = _spectrum(observations, layer, smooth)
+    smooth = _smooth_functions(times, counts := observations.velocity_counts(axis=0))
+    spectrum, noise, units = _spectrum(observations, layer, smooth)
     wiggles = int(np.flatnonzero(np.r_[True, spectrum.any(axis=0)]).max())
     steps = np.linspace(0, times[-1], 8 * max(wiggles, 8))
     if wiggles <= _SLOW:
@@ -39,8 +39,33 @@ def learn_modes(observations: Observations, layer: Layer, most: int, tolerance: 
     products = (moving[:, :, None] * moving[:, None, :]).reshape(len(steps), -1)
     least = max(5 * tolerance * amplitudes.max(initial=0), floor / np.linalg.norm(sizes) / 3)
     basis, extra = _extended(basis, np.hstack([rates, products]), EXTRA, least)
+    # Where the flow does not repeat, that guess misses much of the acceleration itself.
+    weights = {name: of @ spectrum[:, :wiggles] for name, of in units.items()}
+    in_time = [smooth(steps, order)[:, :wiggles] for order in range(2)]
+    pushes = _accelerations(observations.places, layer, weights, in_time)
+    size = np.linalg.norm(pushes) / np.sqrt(len(steps))
+    by_noise = 2 * noise * np.sqrt(np.mean(in_time[1] ** 2) * wiggles / counts.sum())
+    least = max(0.02 * size, by_noise)
+    richer, missed = _extended(basis, pushes, most - basis.shape[1], least)
+    if np.linalg.norm(missed) > 0.1 * size:
+        basis, extra = richer, np.r_[extra, 0.1 * missed / size]
     timeline, learned = Timeline(times[-1], basis), len(amplitudes) * wiggles
     return Modes(timeline, np.r_[1, amplitudes, extra], learned, noise, len(extra))
+
+
+def _accelerations(
+    places: np.ndarray, layer: Layer, weights: dict[str, np.ndarray], in_time: list[np.ndarray]
+) -> np.ndarray:
+    """Of the fluid, as (steps, places and components), scaled to a mean over the latter."""
+    places = places[np.random.default_rng(0).permutation(len(places))[:150]]
+    axes = {name: axis for name, axis in layer.form.axes.items() if name in weights}
+
+    def field(name: str, by: str = "") -> np.ndarray:
+        sign, key = layer.source(name, by)
+        return sign * in_time[by == "t"] @ (weights[name].T @ layer.features(places, [key])[key])
+
+    parts = [field(n, "t") + sum(field(c) * field(n, a) for c, a in axes.items()) for n in axes]
+    return np.hstack(parts) / np.sqrt(len(places) * len(parts))
 
 
 def _polynomials(signal: np.ndarray, span: float, noise: float, tolerance: float) -> Modes:
@@ -81,8 +106,9 @@ def _smooth_functions(times: np.ndarray, counts: np.ndarray) -> BSpline:
 
 def _spectrum(
     observations: Observations, layer: Layer, smooth: BSpline
-) -> tuple[np.ndarray, float]:
-    """The velocity's coefficients (shapes, functions of time) with noise zeroed, and that noise.
+) -> tuple[np.ndarray, float, dict[str, np.ndarray]]:
+    """The velocity's coefficients (shapes, functions of time) with noise zeroed, that noise, and
+    for each component the units' weights in each shape.
 
     Shapes and functions are orthonormal over the readings, so projecting gives the coefficients
     of whole frames at once. Scattered readings alias, which repeated projection removes.
@@ -124,7 +150,7 @@ def _spectrum(
         if noises[-1] <= min(noises):
             best = spectrum, noises[-1]
         if min(noises[-2:]) >= 0.97 * min(noises[:-2]) or len(noises) > 60:
-            return best
+            return *best, {n: (whiten[:, parts[n]] * layer.amplitudes).T for n in columns}
         # Go only as far as lowers the misfit.
         step, change = spectrum - guess, unexplained(spectrum) - left
         share = np.clip(np.vdot(left, step) / max(-np.vdot(change, step), 1e-300), 0, 0.7)
