@@ -30,7 +30,8 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
+        python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
         raise RunError(
             f"This needs {error.name}, which is not installed. "
-            f'To add it, run: {sys.executable} -m pip install "flowmend[{extra}]"'
+            f'To add it, run: {python} -m pip install "flowmend[{extra}]"'
         ) from error

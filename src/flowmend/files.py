@@ -45,10 +45,10 @@ def make_folder(path: PathLike) -> Path:
 
 
 def _unwritable(path: PathLike, error: OSError) -> InputError:
-    return InputError(
-        f"{path}: cannot be written ({error.strerror or error}). "
-        "Choose another place, or make room there."
-    )
+    remedy = "Choose another place, or make room there."
+    if isinstance(error, PermissionError):  # as Windows answers for a file that is open in Excel
+        remedy = "Close it if another program has it open, or choose another place."
+    return InputError(f"{path}: cannot be written ({error.strerror or error}). {remedy}")
 
 
 def encoding_of(data: bytes) -> str | None:

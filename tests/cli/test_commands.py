@@ -139,3 +139,11 @@ def test_demo_keeps_a_file_of_the_users(tmp_path):
     with pytest.raises(flowmend.InputError, match=r"cavity\.csv: differs.*another folder"):
         flowmend.demo(tmp_path)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"cavity.csv": "mine"}
+
+
+def test_output_survives_a_pipe_in_a_windows_code_page(folder, run, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    (folder / "channel.csv").rename(folder / "Δp.csv")
+    done = run("inspect Δp.csv", folder)
+    assert done.returncode == 0, done.stderr
+    assert "\\u0394p.csv" in done.stdout

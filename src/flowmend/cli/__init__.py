@@ -1,6 +1,7 @@
 """The `flowmend` command. Each module here handles one command's arguments and nothing else."""
 
 import gc
+import io
 import os
 import sys
 
@@ -33,6 +34,8 @@ for command in (demo, derive, export, fit, guard, inspect, plan, predict, serve,
 def main() -> None:
     gc.set_threshold(200_000)  # else the collector takes a tenth of a quick fit, in the imports
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # spares a search of every package
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot carry ν or Δ
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except FlowmendError as error:
