@@ -18,12 +18,16 @@ PROJECT = Path(__file__).resolve().parents[1]
 VERSIONS = ("3.11", "3.12", "3.13")
 PLATFORMS = ("x86_64-pc-windows-msvc", "aarch64-apple-darwin", "x86_64-manylinux_2_34")
 
-SENSORS = '[sensors]\nA = { measures = "u", at = [0.5, 0.8] }\n'
+GUARD = """
+plant = { model = "demo/model.flowmend", history = "normal.csv" }
+sensors.A = { measures = "u", at = [0.5, 0.8] }
+mqtt = { url = "mqtt://broker.invalid", readings = "readings" }
+"""
 FILES = {
     "points.csv": "x,y\n0.5,0.5\n",
     "sensors.toml": '[[sensor]]\nname = "probe"\nmeasures = ["u", "v"]\nnoise = 0.05\ncost = 10\n',
     "normal.csv": "time,A\n" + "".join(f"{t},{0.1 + t * t % 17 / 1e3}\n" for t in range(300)),
-    "guard.toml": '[plant]\nmodel = "demo/model.flowmend"\nhistory = "normal.csv"\n' + SENSORS,
+    "guard.toml": GUARD,
     "meshed.toml": 'readings = "demo/cavity.csv"\n[domain]\nmesh = "rig.msh"\n',
     "rig.msh": "$MeshFormat\n",
     "field.vc7": "vectors",
