@@ -29,6 +29,7 @@ PREDICT = {**MODEL, "points": "points.csv", "out": "out.csv"}
 REPLAY = {"config": "guard.toml", "replay": "replay.csv", **OUT}
 PLAN = {"catalogue": "sensors.toml", "budget": 20, **OUT}
 STUDY = {"name": "noise", "methods": ["flowmend"], "settings": [30], **OUT}
+LONG = 3  # seconds, beside which imports do not matter
 POSITIONAL = {"source", "model", "points", "case", "name", "config", "history"}
 
 # A row's name begins with its function. It has what is counted, the small count, what writes the
@@ -56,7 +57,6 @@ ROWS = {
     "plan a network": ("nodes", 100, make.town, PLAN | {"source": "town.inp"}),
 }
 
-# The first call pays for the imports, and is not counted.
 CALLS = """
 import json, os, sys, time, flowmend
 for folder, arguments in json.loads(sys.argv[2]):
@@ -104,9 +104,11 @@ def timed(name: str) -> list[str]:
             count,
             {key: value(count) if callable(value) else value for key, value in arguments.items()},
         )
-        for count in (small, small, 10 * small)
+        for count in (small, 10 * small)
     ]
-    commands = [command(verb, *words(given), cwd=fresh(write, count)) for count, given in jobs[1:]]
+    commands = [command(verb, *words(given), cwd=fresh(write, count)) for count, given in jobs]
+    if commands[0].seconds < LONG:
+        jobs.insert(0, jobs[0])  # it pays for the imports, and is not counted
     calls = json.dumps([(fresh(write, count), given) for count, given in jobs])
     python = run(sys.executable, "-c", CALLS, verb, calls)
     called = [python._replace(seconds=float(seconds)) for seconds in python.output.split()[-2:]]
