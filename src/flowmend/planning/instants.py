@@ -1,6 +1,5 @@
 """A few instants of a network's day, with how every place responds to all that is in doubt."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from flowmend.errors import RunError
 from flowmend.plants.network.hydraulics import Hydraulics
 from flowmend.plants.network.inp import Network, Place
 from flowmend.plants.network.rules import CLOSED
+from flowmend.plants.network.toolkit import ToolkitError
 from flowmend.plants.network.zones import DAY, Zones
 
 _HOURS = (3, 9, 15, 21)  # after the start of the model's run
@@ -70,14 +70,13 @@ def _day(network: Network) -> list[tuple[int, np.ndarray, np.ndarray]]:
     call("openH")
     call("initH", toolkit.NOSAVE)
     try:
-        with warnings.catch_warnings(action="ignore"):
-            for hour in _HOURS:
-                while call("runH") < 3600 * hour and call("nextH"):
-                    pass
-                levels = network.node_values(toolkit.HEAD) - network.node_values(toolkit.ELEVATION)
-                is_open = network.link_values(toolkit.STATUS) > 0
-                found.append(((clock + hour) % 24, levels * network.units["level"].factor, is_open))
-    except Exception as error:  # the binding raises nothing narrower
+        for hour in _HOURS:
+            while call("runH") < 3600 * hour and call("nextH"):
+                pass
+            levels = network.node_values(toolkit.HEAD) - network.node_values(toolkit.ELEVATION)
+            is_open = network.link_values(toolkit.STATUS) > 0
+            found.append(((clock + hour) % 24, levels * network.units["level"].factor, is_open))
+    except ToolkitError as error:
         raise RunError(
             f"{network.name}: EPANET stops within a day ({error}). Check that it runs in EPANET."
         ) from error

@@ -6,7 +6,6 @@ factors on their demands, the reservoirs' heads, the pumps' speeds over those co
 
 import itertools
 import threading
-import warnings
 from copy import copy
 from functools import lru_cache
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from flowmend.plants.network.inp import Network, Place
 from flowmend.plants.network.pumps import Pumps
 from flowmend.plants.network.rules import CLOSED, OPEN, Rules
 from flowmend.plants.network.slopes import Adjoint
+from flowmend.plants.network.toolkit import ToolkitError
 from flowmend.plants.network.zones import Zones
 
 _OPEN, _ACTIVE = 3, 4  # of EPANET's states of a link; lower ones are closed
@@ -242,9 +242,8 @@ class Hydraulics:
                 order *= np.exp(self._shifts[link])
             toolkit.setlinkvalue(project, link + 1, toolkit.SETTING, order)
         try:
-            with warnings.catch_warnings(action="ignore"):
-                toolkit.runH(project)
-        except Exception:  # the binding raises nothing narrower
+            toolkit.runH(project)
+        except ToolkitError:
             return False
         return toolkit.getstatistic(project, toolkit.RELATIVEERROR) < 30 * _ACCURACY
 

@@ -1,6 +1,5 @@
 """A water network as the plant of a closed loop: EPANET, made to differ from the guard's model."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from flowmend.errors import RunError
 from flowmend.plants.network import Network
+from flowmend.plants.network.toolkit import ToolkitError
 from flowmend.studies.loop.closing import Step, Trusted
 from flowmend.studies.loop.tampering import Tampering
 
@@ -153,9 +153,8 @@ class Town:
 
     def _solve(self) -> None:
         try:
-            with warnings.catch_warnings(action="ignore"):  # of dry zones and idle pumps
-                self.network.call("runH")
-        except Exception as error:  # the binding raises nothing narrower
+            self.network.call("runH")
+        except ToolkitError as error:
             raise RunError(
                 f"{self.network.name}: EPANET fails after {self.time / 3600:g} hours ({error})."
             ) from None
