@@ -6,6 +6,7 @@ It needs a package index and takes some minutes, so it is no part of the test su
 gives the last commit, and the wheel the working tree.
 """
 
+import os
 import shlex
 import shutil
 import subprocess
@@ -121,6 +122,7 @@ def main(pythons, scratch):
     print("Every extra has wheels")
     run(scratch, tools / "pip", "install", "uv")
     (scratch / "all.txt").write_text(f"flowmend[all] @ {wheel.as_uri()}", encoding="utf-8")
+    os.environ["MACOSX_DEPLOYMENT_TARGET"] = "14.0"  # the oldest for which netCDF4 has wheels
     for platform in PLATFORMS:
         for version in VERSIONS:
             target = f"--python-platform {platform} --python-version {version}".split()

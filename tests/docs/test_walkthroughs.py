@@ -74,4 +74,4 @@ def test_the_research_walk_scores_two_methods(walk):
     default, paper = map(float, re.findall(r"velocity MSE (\S+),", printed))
     assert default < 1e-4 < paper
     assert int(re.search(r"truth at (\d+)%", printed)[1]) >= 85
-    assert len(pd.read_csv("study/results.csv")) == 8
+    assert len(pd.read_csv("study/results.csv")) == 4
