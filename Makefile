@@ -13,7 +13,7 @@ test: .venv/dev .venv/service
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Fresh installs, as users make them. For several versions: PYTHONS="python3.11 python3.13".
 installs:

@@ -19,6 +19,7 @@ Progress = Callable[[float, str], None]  # the share done, and what is under way
 _MOST_HELD_OUT = 1000  # places
 _INTRICATE = 0.015  # an imbalance that earns a flow a larger network
 _HOPELESS = 0.3  # an imbalance at which no viscosity can be identified
+_MOST_REVISED = 1100  # unknowns up to which the prior is revised twice a step
 _MOST_COUPLED = 1500  # unknowns up to which an unsteady fit grows for the equations' sake
 
 
@@ -148,8 +149,9 @@ def _converge(state: State, steps: int, tolerance: float) -> None:
     """Step until the flow, the viscosity and the weight of the equations have all settled."""
     for step in range(steps):
         before = state.viscosity, np.median(state.trust.firmness)
-        # Each revision costs as much as a step when there are modes in time.
-        size = state.improve(2 if state.unknowns.modes == 1 else int(state.unknowns.whole))
+        # Each revision costs about as much as a step when there are many units, or modes in time.
+        cheap = state.unknowns.modes == 1 and len(state.unknowns) < _MOST_REVISED
+        size = state.improve(2 if cheap else int(state.unknowns.whole))
         state.revise_trust()
         settled = step and (abs(np.log(state.viscosity / before[0])) < 0.02 or _hopeless(state))
         if (
