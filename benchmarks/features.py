@@ -19,7 +19,7 @@ from statistics import median
 import feature_inputs as make
 import pandas as pd
 from process import Cost, command, run
-from service_rig import QUEUEING, Rig, payloads, wait_for
+from service_rig import QUEUEING, Rig, calibrated, payloads, wait_for
 
 import flowmend
 
@@ -116,11 +116,11 @@ def timed(name: str) -> list[str]:
 
 
 def served(tags: int) -> tuple[Cost, Cost]:
-    """A first start, and the dashboard's query once a thousand rows have come over MQTT."""
+    """A start once calibrated, and the dashboard's query after a thousand rows over MQTT."""
     folder = Path(fresh(make.probes, tags))
     plant = (folder / "guard.toml").read_text()
     (folder / "guard.toml").unlink()  # a link to the kept input
-    with Rig(folder, plant, QUEUEING) as rig:
+    with Rig(folder, calibrated(folder, plant), QUEUEING, folder / "live.db") as rig:
         rig.start_broker()
         start = time.perf_counter()
         rig.start_service()
