@@ -36,8 +36,7 @@ POSITIONAL = {"source", "model", "points", "case", "name", "config", "history"}
 # input, and the arguments, of which a callable is given the count.
 ROWS = {
     "inspect": ("readings", 100_000, make.steady, {"source": "readings.csv"}),
-    "fit steady": ("readings", 2000, make.steady, FIT),
-    "fit steady, no report": ("readings", 2000, make.steady, FIT | {"report": False}),
+    "fit steady": ("readings", 1000, make.steady, FIT),
     "fit millions": ("readings", 1_000_000, make.steady, FIT),
     "fit unsteady": ("frames", 20, make.unsteady, FIT),
     "fit axisymmetric": ("readings", 2000, make.axisymmetric, FIT | {"axisymmetric": True}),

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from flowmend.flow.recipes.deep import DeepNetwork
     from flowmend.flow.rejects import Rejects
 
-_BATCH = 125_000  # points at a time
+_FEW, _BATCH = 8192, 125_000  # the least points for a thread, and the most at a time
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -112,17 +112,20 @@ class Flow(Derived):
         if self.domain.holes:
             wanted = wanted[~self.domain.solid(xy[wanted])]
 
+        threads = min(os.cpu_count() or 1, 8)
+        batch = min(max(-(-len(wanted) // threads), _FEW), _BATCH)
+
         def fill(start: int) -> None:
-            rows = wanted[start : start + _BATCH]
+            rows = wanted[start : start + batch]
             for name, values in self._values(self.scales.place(xy[rows]), times[rows], std).items():
                 result[name][rows] = values * self.scales.unit(name[0]) + self.scales.offset(name)
 
-        if len(wanted) <= _BATCH:
+        if len(wanted) <= batch:
             fill(0)
         else:
             keep_freed_memory()
-            with threadpool_limits(1), ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-                list(pool.map(fill, range(0, len(wanted), _BATCH)))
+            with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
+                list(pool.map(fill, range(0, len(wanted), batch)))
         return result
 
     def balance(self, xy: np.ndarray, t: float = 0.0) -> dict[str, np.ndarray]:
