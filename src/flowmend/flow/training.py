@@ -18,7 +18,6 @@ from flowmend.solve.device import Device
 Progress = Callable[[float, str], None]  # the share done, and what is under way
 _MOST_HELD_OUT = 1000  # places
 _INTRICATE = 0.015  # an imbalance that earns a flow a larger network
-_HOPELESS = 0.3  # an imbalance at which no viscosity can be identified
 _MOST_REVISED = 1100  # unknowns up to which the prior is revised twice a step
 _MOST_COUPLED = 1500  # unknowns up to which an unsteady fit grows for the equations' sake
 
@@ -153,18 +152,13 @@ def _converge(state: State, steps: int, tolerance: float) -> None:
         cheap = state.unknowns.modes == 1 and len(state.unknowns) < _MOST_REVISED
         size = state.improve(2 if cheap else int(state.unknowns.whole))
         state.revise_trust()
-        settled = step and (abs(np.log(state.viscosity / before[0])) < 0.02 or _hopeless(state))
+        settled = step and abs(np.log(state.viscosity / before[0])) < 0.02
         if (
             settled
             and np.median(state.trust.firmness) < 3 * before[1]
             and _slight(size, state, tolerance)
         ):
             return
-
-
-def _hopeless(state: State) -> bool:
-    """Whether fluid leaves the plane so freely that the viscosity means nothing, and only sinks."""
-    return state.layer.form.leaky and state.imbalance > _HOPELESS
 
 
 def _slight(change: float, state: State, tolerance: float) -> bool:
