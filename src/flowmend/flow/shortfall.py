@@ -57,3 +57,12 @@ def _share_of_noise(state: State) -> float:
             total += np.sum((misses[:, 1:] ** 2 + misses[:, :-1] ** 2) * pairs) / 2
             lasting, count = lasting + np.vdot(misses[:, 1:], misses[:, :-1]), count + pairs.sum()
     return 1 - max(lasting / total - 1 / np.sqrt(count), 0) if total else 1.0
+
+
+def unbalanced(state: State) -> float:
+    """The factor for a flow that the equations decide, and the readings hardly at all.
+
+    What the network cannot balance then moves the flow as a whole, and no reading pulls it back.
+    """
+    ratio = 0.8 * state.imbalance / max(state.error, 1e-12)
+    return 1 + min(ratio**2, 2.0) * float(np.exp(-((state.freedom.sum() / 20) ** 2)))

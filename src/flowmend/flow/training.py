@@ -8,7 +8,7 @@ import numpy as np
 from flowmend.flow import growth
 from flowmend.flow.edges import Edges
 from flowmend.flow.observations import Observations
-from flowmend.flow.shortfall import left_out, take_in_held_out
+from flowmend.flow.shortfall import left_out, take_in_held_out, unbalanced
 from flowmend.flow.smoothing import smoothed
 from flowmend.flow.state import Setting, State, layer_on
 from flowmend.flow.timeline import Modes, Timeline
@@ -94,6 +94,8 @@ def train(
     spare = sum(m.moments.samples @ used for m in state.misfits.values()) - expected / 2
     overruled = spare > 100 and found > 2 * expected + 0.3 * spare and state.variances.max() > 1e-4
     shortfall = max(take_in_held_out(state), left_out(state, modes, worth.most_noise))
+    if state.unknowns.modes == 1 and state.setting.edges.boundaries:
+        shortfall = max(shortfall, unbalanced(state))
     for _ in range(effort.steps):
         if state.improve(0) < 0.03:  # a step's own error is about its square
             break
