@@ -11,6 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from flowmend.guarding.accounts import Account, Outcome, Sample
+from flowmend.guarding.appeal import appealed
 from flowmend.guarding.detection import Detector
 from flowmend.guarding.estimator import Correction, correct, widened
 from flowmend.guarding.plant import Belief, Upset
@@ -97,7 +98,14 @@ class Inquest:
                 break
             story, stories, trace = best, [best], faults.blank()
             heard, scores = self._heard(trace, story, story.result)
-        if retrial := self._retried(account.belief, sample, story):
+        appeal = None
+        if (doubted & ~sample.copied).any():
+            appeal = appealed(self.hearing(sample, span, sample.copied), *accounts)
+        if appeal and appeal.is_upheld(account, story.result):
+            retrial: Story | None = appeal.story
+        else:
+            retrial = self._retried(account.belief, sample, story)
+        if retrial:
             story, stories = retrial, [retrial]
             heard, scores = self._heard(faults.blank(), story, story.result)
             account = replace(account, accused=account.accused * ~story.result.used)
@@ -118,6 +126,9 @@ class Inquest:
         )
         trace = faults.renewed(heard, scores, wrong[faults.sensors] & (faults.sensors >= 0))
         account = replace(account, belief=belief, trace=trace, conditions=conditions)
+        if appeal and wrong.any() and not retrial:
+            rival = Outcome(appeal.account, appeal.story.result)
+            return [Outcome(account, result), rival], np.array([0, np.inf])
         return [Outcome(account, result)], np.zeros(1)
 
     def _heard(self, trace: Trace, story: Story, result: Correction) -> tuple[Trace, np.ndarray]:

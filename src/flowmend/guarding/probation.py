@@ -57,11 +57,15 @@ def judged(
 def _evidence(account: Account, result: Correction, harmless: np.ndarray) -> np.ndarray:
     errors, sizes, variances = result.errors, np.abs(result.errors), result.spreads**2
     wide, is_near = account.lie + variances, sizes < _NEAR * result.spreads
-    same = _surprise((errors - account.offset) ** 2 / variances)
+    # Lies of either sign average out, but to lie by nothing is to tell the truth.
+    offset = np.copysign(np.maximum(np.abs(account.offset), account.lie**0.5 / 2), account.offset)
+    same = _surprise((errors - offset) ** 2 / variances)
     other = np.log(wide / variances) / 2 + _surprise(errors**2 / wide) + _FICKLE
     gains = np.minimum(same, other) - _surprise(errors**2 / variances)
     gains = np.where(is_near, np.maximum(gains, _PATIENT), gains)
     is_slight = np.maximum(sizes, account.usual / 3) < harmless
+    # Nor is a sensor kept out for a stand-in that is vaguer than its worst error.
+    is_slight |= is_near & (account.usual < 1.5 * result.spreads)
     gains = np.where(is_slight, np.maximum(gains, _ACQUITTAL / 3), gains)
     # A steady lie that ends with a jump has been mended, though the estimate may have strayed.
     back = (account.latest - errors) * np.sign(account.offset)

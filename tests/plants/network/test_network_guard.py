@@ -57,6 +57,20 @@ def test_a_station_that_is_falsified_together(run, site):
     assert (result.value == result.true)["S_PU3"].mean() > 0.95
 
 
+@pytest.mark.parametrize("lag", [10, 30])
+def test_the_alarm_ends_with_the_lie_of_a_station(run, site, lag):
+    tags, old = ["L_T2", "F_PU3", "S_PU3"], site.history[-DAY - lag :].reset_index()
+
+    def lie(readings, row):
+        if 8 <= row < 60:
+            readings[tags] = old.loc[row, tags].to_numpy(float)
+
+    result = run(68, lie=lie)
+    assert (result.quality["L_T2"][10:60] != "measured").mean() > 0.8
+    assert (result.quality[62:] == "measured").all(axis=None)
+    assert all(event.end for event in result.events)
+
+
 def test_a_level_that_is_lost_has_honest_error_bars(run):
     def lie(readings, row):
         readings["L_T1"] = np.nan
