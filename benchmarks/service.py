@@ -142,7 +142,10 @@ def kills(rig_of, options) -> None:
 
         def feed() -> None:
             for payload in payloads(table):
-                while not done.wait(1 / RATE) and len(sent) > served + 500:
+                # While it connects, paho sends a new message ahead of those that it holds.
+                while not done.wait(1 / RATE) and (
+                    len(sent) > served + 500 or not client.is_connected()
+                ):
                     pass
                 if done.is_set():
                     return
