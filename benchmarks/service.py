@@ -142,10 +142,7 @@ def kills(rig_of, options) -> None:
 
         def feed() -> None:
             for payload in payloads(table):
-                # While it connects, paho sends a new message ahead of those that it holds.
-                while not done.wait(1 / RATE) and (
-                    len(sent) > served + 500 or not client.is_connected()
-                ):
+                while not done.wait(1 / RATE) and len(sent) > served + 500:
                     pass
                 if done.is_set():
                     return

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from flowmend.service.frames import Frames
 from flowmend.service.intake import Intake
 from flowmend.service.messages import Dialect, Message, Refused
+from flowmend.service.overtaking import Overtakers
 
 
 def feed(engine, bodies, name=None):
@@ -29,7 +30,8 @@ def feed_by_tag(engine, bodies, skew=lambda: 0):
 
 
 def overdue(engine):
-    engine.intake.tick(time.monotonic() + 60)
+    for seconds in (60, 120):  # for stragglers, and then for the rest
+        engine.overtakers.tick(time.monotonic() + seconds)
     engine.commit()
 
 
@@ -105,8 +107,52 @@ def test_late_repeated_future_and_hasty_messages_change_nothing(plant):
     feed(engine, [{"time": t, "values": wild} for t in (1e9, 1e9 + 0.1, 500, 40)] + bodies[60:70])
     feed(engine, [{"time": bodies[69]["time"] + 1e-6 * i, "values": wild} for i in range(1, 101)])
     feed(engine, bodies[70:])
+    overdue(engine)
     assert rows(engine) == plant.expected(table)
-    assert refused(engine) == {"future": 5, "repeated": 50, "late": 20, "too_frequent": 100}
+    # The stream has passed 40 by the time that the reading for it is refused.
+    kept = {"future": 4, "late": 21, "too_frequent": 100}
+    assert refused(engine) == kept | {"repeated": 50}
+    assert dict(engine.store.query("SELECT reason, count(*) FROM refused GROUP BY 1")) == kept
+
+
+@pytest.mark.parametrize("queued", [1, 9, 40])
+@pytest.mark.parametrize("by_tag", [False, True])
+def test_messages_that_overtake_a_queue_wait_for_it_across_a_restart(plant, queued, by_tag):
+    engine, table = plant.engine(), plant.troubled(70)
+    bodies, send, size = plant.messages(table), feed, 1
+    if by_tag:
+        bodies = [b | {"values": {k: x}} for b in bodies for k, x in b["values"].items()]
+        send, size = feed_by_tag, 9
+    lost, back = 10 * size - 3, (10 + queued) * size + 4 * by_tag
+    send(engine, bodies[:lost] + bodies[back : back + 12])
+    engine.store.close()
+    engine = plant.engine()
+    send(engine, bodies[lost - 2 : back] + bodies[back + 12 :])
+    assert rows(engine) == plant.expected(table)
+    assert refused(engine) == {"repeated": 2}
+
+
+def test_a_gap_is_waited_for_briefly_and_what_comes_after_that_is_stored(plant):
+    engine, table = plant.engine(), plant.record(20)
+    bodies = plant.messages(table)
+    feed(engine, bodies[:10] + bodies[11:13])
+    assert engine.number == 10
+    engine.overtakers.tick(time.monotonic() + 0.21)
+    assert engine.number == 12
+    feed(engine, [bodies[10], *bodies[13:]])
+    assert rows(engine) == plant.expected(table.drop(10))
+    [(reason, moment, readings)] = engine.store.query("SELECT reason, time, readings FROM refused")
+    assert (reason, {"time": moment, "values": json.loads(readings)}) == ("late", bodies[10])
+
+
+def test_a_sample_that_an_outage_cut_in_two_waits_for_its_sender_to_return(plant):
+    engine, table = plant.engine(), plant.record(6)
+    parts = [b | {"values": {k: x}} for b in plant.messages(table) for k, x in b["values"].items()]
+    feed_by_tag(engine, parts[:40])
+    engine.overtakers.postpone(time.monotonic())
+    engine.overtakers.tick(time.monotonic() + 2)
+    feed_by_tag(engine, parts[40:])
+    assert rows(engine) == plant.expected(table)
 
 
 @pytest.mark.parametrize(("gap", "after"), [(3, 1), (500, 3), (1e6, 30)])
@@ -122,6 +168,7 @@ def test_an_outage_that_the_wall_clock_saw_needs_no_confirming(plant):
     feed(engine, plant.messages(plant.record(5)))
     engine.intake.wall -= 3600
     feed(engine, plant.messages(plant.record(1, 3630.0)))
+    engine.overtakers.tick(time.monotonic() + 1)
     assert engine.number == 6
 
 
@@ -274,9 +321,9 @@ def test_no_messages_can_stall_a_sound_stream_that_follows(mess):
     samples, tags = [], frozenset("AB")
     frames = Frames(tags, frozenset("P"), frozenset("P"), 0.5, 1e-3)
     intake = Intake(frames, 1.0, 0.0, samples.append, lambda *_: None, lambda _: False)
-    sound = [(100.0 + i, "ABP") for i in range(30)]
+    door, sound = Overtakers(intake), [(100.0 + i, "ABP") for i in range(30)]
     for now, (moment, names) in enumerate([*mess, *sound]):
-        intake.offer(Message(moment, moment, dict.fromkeys(names, 1.0)), now)
-        intake.tick(now + 0.4)
+        door.offer(Message(moment, moment, dict.fromkeys(names, 1.0)), now)
+        door.tick(now + 0.4)
     assert [sample.time for sample in samples[-20:]] == [moment for moment, _ in sound[-20:]]
     assert all(b.time > a.time or b.turn for a, b in pairwise(samples))

@@ -1,5 +1,6 @@
 """Against mosquitto."""
 
+import json
 import logging
 import signal
 import sqlite3
@@ -8,6 +9,8 @@ from contextlib import closing
 
 import pandas as pd
 import pytest
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
 
 import flowmend
 from flowmend.service.messages import Message
@@ -118,7 +121,36 @@ def test_a_broker_that_is_down_at_first_and_restarts(plant, idle_broker):
     assert rows == plant.expected(table)
 
 
-def test_results_that_were_stored_but_not_sent_go_out_after_a_restart(plant, broker):
+def test_a_sender_that_publishes_while_it_reconnects_loses_nothing(plant, broker):
+    table, sender = plant.troubled(40), Client(CallbackAPIVersion.VERSION2)
+    bodies, arrived = plant.messages(table), []
+    broker.client.message_callback_add("plant/#", lambda c, d, m: arrived.append(m.payload))
+    broker.client.subscribe("plant/#", 1)
+    plant.serve(broker.table)
+    broker.send(bodies[:10])
+    broker.rows(80)
+    sender.connect_async("127.0.0.1", broker.port)
+    for number, body in enumerate(bodies[10:], 10):
+        if number == 28:
+            sender.reconnect()
+        if number == 30:
+            sender.loop_start()
+            plant.until(lambda: len(arrived) == 30)
+        sender.publish("plant/readings", json.dumps(body), 1)
+    plant.stack.callback(sender.disconnect)
+    assert [json.loads(payload) for payload in arrived[10:13]] == [*bodies[28:30], bodies[10]]
+    plant.until(lambda: plant.health()["time"] == bodies[-1]["time"])
+    assert {k: n for k, n in plant.health()["refused"].items() if n} == {}
+    assert broker.rows(320) == plant.expected(table)
+
+
+@pytest.mark.parametrize("paho", [None, "2.99.0"])
+def test_results_that_were_stored_but_not_sent_go_out_after_a_restart(
+    plant, broker, monkeypatch, paho
+):
+    if paho:
+        monkeypatch.setattr("paho.mqtt.__version__", paho)
+        monkeypatch.delattr("flowmend.service.batching.BatchClient")
     engine, table = plant.engine(), plant.troubled(700)
     for body in plant.messages(table):
         engine.offer(Message(body["time"], body["time"], body["values"]))
@@ -126,6 +158,7 @@ def test_results_that_were_stored_but_not_sent_go_out_after_a_restart(plant, bro
     engine.store.close()
     plant.serve(broker.table)
     assert broker.rows(5600) == plant.expected(table)
+    plant.until(lambda: not plant.health()["unpublished"])
 
 
 def test_a_kill_and_a_sigterm_lose_nothing_and_count_nothing_twice(plant, broker):

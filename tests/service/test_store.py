@@ -9,6 +9,7 @@ import pytest
 
 from flowmend import InputError
 from flowmend.service.events import Events
+from flowmend.service.messages import Message
 from flowmend.service.packing import pack, unpack
 from flowmend.service.store import Step, Store
 
@@ -39,6 +40,16 @@ def test_a_store_of_format_1_still_opens(tmp_path):
             ("dropout", "A")
         ]
         assert events.journal(9)[0]["subject"] == "event 1"
+
+
+def test_only_the_latest_refused_readings_are_kept_also_in_a_store_without_their_table(tmp_path):
+    path = shutil.copy(Path(__file__).with_name("store-format-1.db"), tmp_path)
+    with closing(Store(Path(path), 1e6, 100)) as store:
+        for moment in range(500):
+            store.add_refused("late", Message(moment, moment, {"L1": 1.0}), 500)
+            if moment in (100, 499):
+                store.commit()
+        assert store.query("SELECT min(time), count(*) FROM refused") == [(300, 200)]
 
 
 def test_a_second_instance_is_refused_until_the_first_has_gone(tmp_path):

@@ -22,6 +22,7 @@ from flowmend.service.events import Events
 from flowmend.service.frames import Frames
 from flowmend.service.intake import Intake, Sample
 from flowmend.service.messages import REFUSALS, Message
+from flowmend.service.overtaking import Overtakers
 from flowmend.service.packing import pack, unpack
 from flowmend.service.post import Post
 from flowmend.service.settings import Service
@@ -79,10 +80,11 @@ class Engine:
             habits.interval,
             post.dialect.end,
             self._step,
-            self.refuse,
+            self._turn_away,
             self._is_stored,
             service.wait,
         )
+        self.overtakers = Overtakers(self.intake)
         self._started = time.monotonic()
         self._recover()
 
@@ -102,12 +104,12 @@ class Engine:
         return {"beat": self.beats, "state": self.state, "time": last, "storing": storing}
 
     def offer(self, message: Message) -> None:
-        self.counts.messages += 1
-        self._changed = True
-        self.intake.offer(message, time.monotonic())
+        """From a source whose messages may overtake each other."""
+        self._arrive(self.overtakers, message)
 
     def offer_at(self, date: datetime, values: dict[str, float | None], form: Any = "row") -> None:
-        self.offer(Message(*self.post.dialect.moment(date, self.intake.due), values, form))
+        moment = self.post.dialect.moment(date, self.intake.due)
+        self._arrive(self.intake, Message(*moment, values, form))
 
     def refuse(self, reason: str, seen: str) -> None:
         self.counts.refused[reason] += 1
@@ -123,7 +125,8 @@ class Engine:
 
     def commit(self) -> None:
         if self._changed:
-            self.store.remember("intake", text(self.intake.saved()))
+            saved = self.intake.saved() | {"overtakers": self.overtakers.waiting}
+            self.store.remember("intake", text(saved))
             self.store.remember("published", str(self.published))
             self._changed = False
         self.store.commit()
@@ -137,7 +140,9 @@ class Engine:
 
     def tick(self) -> None:
         """Several times a second."""
-        (self.intake.postpone if self.deaf else self.intake.tick)(time.monotonic())
+        kept = len(self.overtakers.waiting)
+        (self.overtakers.postpone if self.deaf else self.overtakers.tick)(time.monotonic())
+        self._changed |= kept != len(self.overtakers.waiting)
         self.commit()
 
     def beat(self) -> None:
@@ -169,6 +174,18 @@ class Engine:
     def close(self) -> None:
         self._save()
         self.commit()
+
+    def _arrive(self, door: Intake | Overtakers, message: Message) -> None:
+        self.counts.messages += 1
+        self._changed = True
+        door.offer(message, time.monotonic())
+
+    def _turn_away(self, reason: str, message: Message) -> None:
+        """Its sender is told that it arrived, so readings that no step has are kept."""
+        self.refuse(reason, f"time {message.stamp}")
+        if reason != "repeated":
+            self.store.add_refused(reason, message, len(self.watch.names))
+        self._changed = True
 
     def _step(self, sample: Sample) -> None:
         started, withheld = time.perf_counter(), sorted(self.out_of_service)
@@ -246,8 +263,10 @@ class Engine:
             self._redo(store.steps(saved, self.number - saved))
         elif self.number:
             self._warm()
-        if intake := store.recall("intake"):
-            self.intake.restore(json.loads(intake), time.monotonic())
+        if intake := json.loads(store.recall("intake") or "{}"):
+            self.intake.restore(intake, time.monotonic())
+            for message in intake.get("overtakers", ()):
+                self.overtakers.keep(Message(*message), time.monotonic())
             self._arrived = time.monotonic() - abs(time.time() - self.intake.wall)
         self.close()
 

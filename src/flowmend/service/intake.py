@@ -19,6 +19,7 @@ _USUAL_GAP = 3.5  # intervals, beyond which a time is ahead
 _SHORT_GAP = 100  # intervals that one reading can vouch for
 _FEW, _MANY = 3, 10  # samples on another clock
 _LASTING = 5.0  # seconds for which readings must keep coming from a clock that went back
+_RETURNING = 3.0  # seconds by which a sender may find the broker again later than the guard
 _MOST_HELD = 2000  # messages
 _MOST_HELD_VALUES = 20_000
 _DAY = 86400
@@ -33,13 +34,18 @@ class Sample(NamedTuple):
     turn: Turn  # whether the clock has jumped, or has come back from a jump
 
 
+def room_for(message: Message) -> int:
+    """How many messages of this size may be held."""
+    return min(_MOST_HELD, _MOST_HELD_VALUES // (len(message.values) + 1))
+
+
 @dataclass
 class Intake:
     frames: Frames
     interval: float  # of the history
     end: float  # of the history
     step: Callable[[Sample], None]
-    refuse: Callable[[str, str], None]
+    refuse: Callable[[str, Message], None]
     is_stored: Callable[[Message], bool]
     patience: float | None = None  # for the rest of a sample; by default it follows the pace
     held: list[Message] = field(default_factory=list)
@@ -81,9 +87,9 @@ class Intake:
         if fault in ("late", "future"):
             self._hold(message, now)
         elif fault:
-            self.refuse(fault, f"time {message.stamp}")
+            self.refuse(fault, message)
         else:
-            self._let_go(len(self.held))
+            self.let_go(len(self.held))
             if message.form != "change":  # those come in batches, which the next tick follows
                 self._drain(-math.inf)
 
@@ -100,7 +106,13 @@ class Intake:
         """Nothing is overdue that had no way to arrive."""
         self._held_at = now
         for frame in self.frames.open:
-            frame.touched = now
+            frame.touched = now + _RETURNING
+
+    def let_go(self, count: int) -> None:
+        """Refuse the first so many of those held."""
+        for message in self.held[: max(count, 0)]:
+            self.refuse("late" if self._is_behind(message) else "future", message)
+        del self.held[: max(count, 0)]
 
     def saved(self) -> dict[str, Any]:
         plain = {key: getattr(self, key) for key in ("held", "fork", "since", "wall")}
@@ -135,18 +147,16 @@ class Intake:
 
     def _hold(self, message: Message, now: float) -> None:
         if message in self.held:
-            return self.refuse("repeated", f"time {message.stamp}")
+            return self.refuse("repeated", message)
         gap = message.time - self.held[-1].time if self.held else math.inf
         if not -self.frames.skew <= gap <= 10 * _SHORT_GAP * self._unit or (
             self._is_behind(message) != self._is_behind(self.held[0])
         ):
-            self._let_go(len(self.held))
+            self.let_go(len(self.held))
             self._held_at, self._held_samples = now, 0
         self._held_samples += not self.held or gap > self.frames.skew
         self.held.append(message)
-        self._let_go(
-            len(self.held) - min(_MOST_HELD, _MOST_HELD_VALUES // (len(message.values) + 1))
-        )
+        self.let_go(len(self.held) - room_for(message))
         return self._weigh(now)
 
     def _weigh(self, now: float) -> None:
@@ -172,11 +182,6 @@ class Intake:
         is_right = last is not None and abs(last.time - self.wall) < slack + _LASTING
         return is_right and self.held[-1].time - self.held[0].time > 2 * lasted + self._unit
 
-    def _let_go(self, count: int) -> None:
-        for message in self.held[: max(count, 0)]:
-            self.refuse("late" if self._is_behind(message) else "future", f"time {message.stamp}")
-        del self.held[: max(count, 0)]
-
     def _believe(self, now: float, turn: Turn) -> None:
         held, self.held = self.held, []
         self._drain(math.inf)
@@ -186,7 +191,7 @@ class Intake:
             self.frames.forget()
         for message in held:
             if fault := self.frames.add(message, now):
-                self.refuse(fault, f"time {message.stamp}")
+                self.refuse(fault, message)
             self._drain(-math.inf)
 
     def _drain(self, before: float) -> None:

@@ -20,7 +20,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from pydantic_core import to_json
 
-from flowmend.service.batching import BatchClient
+from flowmend.service.batching import publishing_client
 from flowmend.service.engine import Engine
 from flowmend.service.link import Link
 from flowmend.service.messages import Refused
@@ -149,11 +149,11 @@ class Publisher(Link):
     """Sends each step's results in order, from the last that the broker acknowledged."""
 
     name = "MQTT out"
-    kind = BatchClient
 
     def __init__(self, settings: Settings, table: Mqtt, engine: Engine) -> None:
         super().__init__(settings, table, engine)
         topics_of(settings, table)
+        self.kind = publishing_client()
         self._id, prefix = f"{_client_id(settings, table)}-out", table.publish.rstrip("/")
         self._status, self._heartbeat = f"{prefix}/status", f"{prefix}/heartbeat"
         self._events = f"{prefix}/events".encode()

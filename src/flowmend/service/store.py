@@ -17,12 +17,17 @@ from pydantic_core import to_json
 
 from flowmend.errors import InputError
 from flowmend.files import make_folder
-from flowmend.service.messages import Stamp
+from flowmend.service.messages import Message, Stamp
 
 FORMAT_VERSION = 1
 _APPLICATION = 0x464C4D44
 _MOST_UNSAVED = 500_000  # readings
 _TRIMMED = 20_000  # readings at a time
+_MOST_REFUSED = 100_000  # readings
+# A store may lack this table until it is needed.
+_REFUSED = """CREATE TABLE IF NOT EXISTS refused (
+    number INTEGER PRIMARY KEY, wall REAL, reason TEXT, time, readings TEXT
+)"""
 _SCHEMA = f"""
 BEGIN;
 PRAGMA application_id = {_APPLICATION};
@@ -39,6 +44,7 @@ CREATE TABLE events (
     verdict TEXT, evidence TEXT, acknowledged TEXT
 );
 CREATE TABLE journal (wall REAL, who TEXT, action TEXT, subject TEXT, note TEXT);
+{_REFUSED};
 CREATE VIEW trusted AS SELECT
     number AS step, time, tag.value AS tag,
     json_extract(readings, tag.fullkey) AS reading,
@@ -93,6 +99,8 @@ class Store:
         self.problem: str | None = None  # why the last commit failed
         self.dropped = 0  # steps that could be neither stored nor kept in memory
         self._steps: deque[Step] = deque()
+        self._refused: deque[tuple] = deque()
+        self._most_refused = _MOST_REFUSED  # messages
         self._rows: dict[tuple[str, Any], tuple] = {}  # by table and key
         self._ready, self._retry = False, 0.0
         make_folder(path.parent)
@@ -158,6 +166,13 @@ class Store:
             self._steps.popleft()
             self.dropped += 1
 
+    def add_refused(self, reason: str, message: Message, names: int) -> None:
+        """Keep it among the latest, for a plant with so many names."""
+        self._most_refused = _MOST_REFUSED // names
+        self._refused.append((time.time(), reason, storable(message.stamp), text(message.values)))
+        if len(self._refused) > self._most_refused:
+            self._refused.popleft()
+
     def put(self, table: str, key: Any, *row: Any) -> None:
         self._rows[table, key] = row
 
@@ -165,7 +180,7 @@ class Store:
         return [row for (name, _), row in self._rows.items() if name == table]
 
     def commit(self) -> None:
-        if not (self._steps or self._rows) or time.monotonic() < self._retry:
+        if not (self._steps or self._rows or self._refused) or time.monotonic() < self._retry:
             return None
         try:
             if not self._ready:
@@ -175,6 +190,8 @@ class Store:
             self._db.executemany(f"REPLACE INTO steps VALUES (?{', ?' * 10})", self._packed())
             for (table, _), row in self._rows.items():
                 self._db.execute(f"REPLACE INTO {table} VALUES (?{', ?' * (len(row) - 1)})", row)
+            if self._refused:
+                self._write_refused()
             self._db.execute("COMMIT")
         except sqlite3.Error as error:
             return self._fail(error)
@@ -182,6 +199,7 @@ class Store:
             log.warning("The store can be written again. %d steps are missing.", self.dropped)
         self.problem = None
         self._steps.clear()
+        self._refused.clear()
         return self._rows.clear()
 
     def steps(self, after: int, limit: int) -> list[Step]:
@@ -229,6 +247,13 @@ class Store:
         if not self.problem:
             log.error("Cannot store in %s (%s). The guard goes on.", self.path, error)
         self.problem, self._retry = f"cannot store: {error}", time.monotonic() + 1
+
+    def _write_refused(self) -> None:
+        self._db.execute(_REFUSED)
+        self._db.executemany("INSERT INTO refused VALUES (NULL, ?, ?, ?, ?)", self._refused)
+        self._db.execute(
+            "DELETE FROM refused WHERE number <= last_insert_rowid() - ?", [self._most_refused]
+        )
 
     def _packed(self) -> Iterator[tuple]:
         ids = {names: number for number, names in self._layouts.items()}
