@@ -4,7 +4,6 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,15 @@ import pytest
 import flowmend
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and terminals")
+
+
+def after(statement, command):
+    """The command, run once a Python statement has set up its process.
+
+    `preexec_fn` would do that in a fork of this one, in which other tests have started threads.
+    """
+    script = f"import os, resource, signal, sys; {statement}; os.execv(sys.argv[1], sys.argv[1:])"
+    return [sys.executable, "-c", script, *command]
 
 
 def names_in(folder):
@@ -78,10 +86,8 @@ def test_an_interrupted_fit_leaves_earlier_results_whole(command, folder, result
     before = results()
     line = [*command, "fit", "case.toml", "--out", "out", "--effort", "thorough"]
     # A test run in the background would otherwise hand down its deafness to Ctrl-C.
-    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with subprocess.Popen(
-        line, cwd=folder, stderr=subprocess.PIPE, text=True, preexec_fn=listen
-    ) as process:
+    line = after("signal.signal(signal.SIGINT, signal.SIG_DFL)", line)
+    with subprocess.Popen(line, cwd=folder, stderr=subprocess.PIPE, text=True) as process:
         assert "%" in process.stderr.readline()
         process.send_signal(getattr(signal, name))
         assert "Traceback" not in process.stderr.read()
@@ -90,15 +96,11 @@ def test_an_interrupted_fit_leaves_earlier_results_whole(command, folder, result
 
 
 @posix
-def test_a_write_that_fails_part_way_leaves_earlier_results_whole(run, folder, results):
-    import resource
-
+def test_a_write_that_fails_part_way_leaves_earlier_results_whole(command, folder, results):
     before = results()
-    done = run(
-        "fit case.toml --out out --seed 1",
-        folder,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096)),
-    )
+    line = [*command, "fit", "case.toml", "--out", "out", "--seed", "1"]
+    line = after("resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))", line)
+    done = subprocess.run(line, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 2
     assert "cannot be written" in done.stderr
     assert results() == before
