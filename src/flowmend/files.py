@@ -1,9 +1,10 @@
 """Files at the edge: the encoding of what users saved, and writes that are whole or absent."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from charset_normalizer import from_bytes
 
@@ -15,7 +16,9 @@ PathLike = str | os.PathLike[str]
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a draft path beside `path`, which takes its place if the block succeeds."""
-    target = Path(path)
+    if os.path.exists(path) and not os.path.isfile(path):  # noqa: PTH110, PTH113
+        raise InputError(f"{path}: is a folder or a device. Give the name of a file to write.")
+    target = Path(os.path.realpath(path))  # so that a link stays one
     draft = target.with_name(f".{target.stem}.{os.urandom(4).hex()}{target.suffix}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -24,7 +27,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
             os.fsync(written.fileno())
         draft.replace(target)
     except OSError as error:
-        raise _unwritable(target, error) from error
+        raise _unwritable(path, error) from error
     finally:
         with suppress(OSError):
             draft.unlink()
@@ -33,6 +36,26 @@ def replacing(path: PathLike) -> Iterator[Path]:
 def write_text(path: PathLike, text: str) -> None:
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def move(path: Path, to: Path) -> None:
+    try:
+        path.rename(to)
+    except OSError as error:
+        raise _unwritable(path, error) from error
+
+
+def refuse_to_replace(outputs: Iterable[PathLike], inputs: Iterable[Any]) -> None:
+    """Stop before the work if a result would take an input's place. Inputs may be nested lists."""
+    present = [Path(path) for path in outputs if os.path.isfile(path)]  # noqa: PTH113
+    for given in inputs if present else ():
+        if isinstance(given, list | tuple):
+            refuse_to_replace(present, given)
+        elif isinstance(given, str | os.PathLike) and os.path.isfile(given):  # noqa: PTH113
+            for path in filter(Path(given).samefile, present):
+                raise InputError(
+                    f"{path}: is an input, which a result would replace. Give another --out."
+                )
 
 
 def make_folder(path: PathLike) -> Path:

@@ -13,6 +13,7 @@ from flowmend.flow.model import Flow
 from flowmend.flow.modelfile import load
 from flowmend.flow.naming import Names, unit_of
 from flowmend.readings import write_table
+from flowmend.readings.write import check_table_path
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,6 +47,7 @@ def derive(
     """
     import pandas as pd
 
+    check_table_path(out, model)
     flow = one_flow(model, run)
     names = Names(flow)
     asked = {

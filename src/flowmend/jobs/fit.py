@@ -9,13 +9,14 @@ from typing import Any
 
 from flowmend.case import Case, load_case
 from flowmend.errors import InputError
-from flowmend.files import PathLike, make_folder, write_text
+from flowmend.files import PathLike
 from flowmend.flow.family import Family
 from flowmend.flow.fitting import fit_flow
 from flowmend.flow.long.need import windows_of
 from flowmend.flow.model import Flow
 from flowmend.flow.problem import Problem
 from flowmend.flow.training import Progress
+from flowmend.jobs.folder import Folder
 from flowmend.jobs.progress import showing_progress
 from flowmend.jobs.workers import check_workers
 from flowmend.readings import read_readings
@@ -112,7 +113,7 @@ def fit(
         for problem in problems:
             _refuse_beyond_recipes(problem)
     processor = Device.named(device)
-    folder = None if out is None else make_folder(out)
+    folder = Folder.made(out, "fit", [source, *(run.readings for run in runs)])
     windowing = None
 
     def fitted(problem: Problem, advance: Progress) -> Flow:
@@ -120,7 +121,7 @@ def fit(
         if not preset and (windows := windows_of(problem)):
             from flowmend.jobs.long import Windowing  # which a quick fit should not pay for
 
-            windowing = Windowing(folder, device, workers, scheduler)
+            windowing = Windowing(folder.path if folder else None, device, workers, scheduler)
             return windowing.fit(problem, windows, advance)
         return fit_flow(problem, processor, advance, preset)
 
@@ -135,13 +136,10 @@ def fit(
             advance(0.97, "Drawing the report")
             page = _report(flow, problems)
     if folder:
-        flow.save(folder / "model.flowmend")
-        write_text(folder / "summary.json", json.dumps(flow.summary, indent=2) + "\n")
-        _list_rejects(flow, folder / "rejected.csv")
-        if page:
-            write_text(folder / "report.html", page)
-        else:  # an earlier fit's would describe another model
-            (folder / "report.html").unlink(missing_ok=True)
+        flow.save(folder.path / "model.flowmend")
+        folder.write("summary.json", json.dumps(flow.summary, indent=2) + "\n")
+        _list_rejects(flow, folder)
+        folder.write("report.html", page)
     if windowing:
         windowing.tidy()
     return flow
@@ -166,14 +164,14 @@ def _refuse_beyond_recipes(problem: Problem) -> None:
         raise InputError(f"{case.name}: the papers' recipes have no {what}. Leave out the recipe.")
 
 
-def _list_rejects(flow: Flow | Family, path: Path) -> None:
+def _list_rejects(flow: Flow | Family, folder: Folder) -> None:
     flows = flow.flows if isinstance(flow, Family) else [flow]
     if any(run.summary["set_aside"] for run in flows):
         from flowmend.readings.write import write_table
 
-        write_table(flow.rejected, path)
+        write_table(flow.rejected, folder.place("rejected.csv"))
     else:
-        path.unlink(missing_ok=True)
+        folder.withdraw("rejected.csv")
 
 
 def _share(advance: Progress, number: int, count: int) -> Progress:

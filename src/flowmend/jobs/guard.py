@@ -11,8 +11,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from flowmend.errors import InputError
-from flowmend.files import PathLike, make_folder, write_text
+from flowmend.files import PathLike
 from flowmend.guarding import Event, observability
+from flowmend.jobs.folder import Folder
 from flowmend.jobs.progress import showing_progress
 from flowmend.plants.build import Site, build_site
 from flowmend.plants.config import Config, load_config
@@ -91,23 +92,23 @@ def guard(
     if replay is None and not audit:
         raise InputError("There is nothing to do. Give --replay readings.csv, or --audit.")
 
-    folder = None if out is None else make_folder(out)
+    told = _overridden(load_config(config), historian)
+    folder = Folder.made(out, "guard", [replay, told.located(told.table.plant.history)])
     with showing_progress(progress) as advance, threadpool_limits(1):
         advance(0, "Calibrating on the history")
-        site = build_site(_overridden(load_config(config), historian))
+        site = build_site(told)
         result = Guarded(audit=observability.audit(site.guard) if audit else None)
         if folder and result.audit:
-            write_text(folder / "audit.json", json.dumps(result.audit, indent=2) + "\n")
+            folder.write("audit.json", json.dumps(result.audit, indent=2) + "\n")
         if replay is None:
             return result
         replayed = _replayed(site, site.read(replay), advance)
         trusted, events = _tables(replayed)
         if folder:
-            write_table(trusted, folder / "trusted.csv")
-            write_table(events, folder / "events.csv")
-        if folder and report:
-            page = guard_report(replayed, asdict(sketch(site.config)))
-            write_text(folder / "report.html", page)
+            write_table(trusted, folder.place("trusted.csv"))
+            write_table(events, folder.place("events.csv"))
+            page = guard_report(replayed, asdict(sketch(site.config))) if report else None
+            folder.write("report.html", page)
     return replace(result, trusted=trusted, events=events, notes=replayed.notes)
 
 

@@ -14,13 +14,14 @@ from threadpoolctl import threadpool_limits
 
 from flowmend.case import Case, load_case
 from flowmend.errors import InputError
-from flowmend.files import PathLike, make_folder, replacing, write_text
+from flowmend.files import PathLike
 from flowmend.flow.family import Family
 from flowmend.flow.long.results import middle_window
 from flowmend.flow.model import Flow
 from flowmend.flow.modelfile import load
 from flowmend.flow.pooling import spelled
 from flowmend.flow.problem import Problem
+from flowmend.jobs.folder import Folder
 from flowmend.jobs.progress import showing_progress
 from flowmend.planning.aim import inside
 from flowmend.planning.catalogue import Catalogue, about, load_catalogue
@@ -70,7 +71,7 @@ def plan(
         raise InputError(f"--budget: {budget!r} is not a finite number. Give one, as in 500.")
     if not (isinstance(survive, Integral) and 0 <= survive <= MOST_LOSSES):
         raise InputError(f"--survive: {survive!r} is not a whole number from 0 to {MOST_LOSSES}.")
-    folder, budget = None if out is None else make_folder(out), float(budget)
+    folder, budget = Folder.made(out, "plan", [source, candidates]), float(budget)
     notes: list[str] = []
     # The matrices are small, and the trial fits run side by side.
     with showing_progress(progress) as tell, threadpool_limits(1):
@@ -105,24 +106,11 @@ def plan(
             from flowmend.planning.report import plan_report
 
             page = plan_report(proposal, result)
-        if folder:
-            _write(folder, result, page, tell)
+    if folder:
+        write_table(result.table, folder.place("plan.csv"))
+        folder.write("summary.json", json.dumps(result.summary, indent=2) + "\n")
+        folder.write("report.html", page)
     return result
-
-
-def _write(folder: Path, result: Plan, page: str | None, tell: Tell) -> None:
-    summary, report = folder / "summary.json", folder / "report.html"
-    if summary.is_file() and b'"held_out_error"' in summary.read_bytes():
-        tell(0.99, "Keeping the fit's files as fit-summary.json and fit-report.html")
-        for path in filter(Path.is_file, (summary, report)):
-            with replacing(folder / f"fit-{path.name}") as draft:
-                draft.write_bytes(path.read_bytes())
-    write_table(result.table, folder / "plan.csv")
-    write_text(summary, json.dumps(result.summary, indent=2) + "\n")
-    if page:
-        write_text(report, page)
-    else:  # an earlier one would describe something else
-        report.unlink(missing_ok=True)
 
 
 def _suffix(source: Any) -> str | None:

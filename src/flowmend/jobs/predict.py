@@ -7,6 +7,7 @@ from flowmend.flow.family import Family
 from flowmend.flow.model import Flow
 from flowmend.flow.modelfile import load
 from flowmend.readings import write_table
+from flowmend.readings.write import check_table_path
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,6 +25,7 @@ def predict(
         out: a CSV file to write the table to.
         std: whether to add the standard deviations, which take most of the time.
     """
+    check_table_path(out, model, points)
     flow = model if isinstance(model, Flow | Family) else load(model)
     table = flow.predict(points, std=std)
     if out is not None:
@@ -33,5 +35,6 @@ def predict(
 
 def predict_to_file(model: PathLike, points: PathLike, out: PathLike, std: bool) -> None:
     """As `predict`, without a DataFrame: importing pandas takes as long as the rest."""
+    check_table_path(out, model, points)
     given, added = load(model).predicted(points, std)
     given.write_beside(added, out)

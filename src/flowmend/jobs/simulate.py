@@ -12,7 +12,7 @@ from rich.console import Console
 from threadpoolctl import threadpool_limits
 
 from flowmend.errors import InputError
-from flowmend.files import PathLike
+from flowmend.files import PathLike, refuse_to_replace
 from flowmend.readings import read_points
 from flowmend.reference import Problem, Simulation
 from flowmend.reference.export import writer
@@ -46,6 +46,7 @@ def simulate(
     """
     paths = [Path(out)] if isinstance(out, str | os.PathLike) else [Path(path) for path in out]
     writers = [writer(path) for path in paths]
+    refuse_to_replace(paths, [sensors])
     problem = Problem(case, reynolds=reynolds, walls=walls, **settings)
     seed = problem.case.seed if seed is None else seed
     if not (0 <= noise < math.inf and seed >= 0):

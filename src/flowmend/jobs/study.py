@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from flowmend.errors import InputError, RunError, needs_extra
-from flowmend.files import PathLike, make_folder, write_text
+from flowmend.files import PathLike, make_folder
 from flowmend.jobs.fit import fit
+from flowmend.jobs.folder import Folder
 from flowmend.jobs.progress import showing_progress
 from flowmend.jobs.workers import check_workers
 from flowmend.studies import named
@@ -95,8 +96,9 @@ def study(
     stored = list(store.runs())
     table = tabulate(stored)
     if stored:
-        write_text(store.folder / "results.csv", table.to_csv(index=False, lineterminator="\n"))
-        write_text(store.folder / "report.html", study_report(stored))
+        folder = Folder(store.folder, "study")
+        folder.write("results.csv", table.to_csv(index=False, lineterminator="\n"))
+        folder.write("report.html", study_report(stored))
     if failures:
         headline = (
             f"{len(failures):,} of {len(runs):,} runs failed. The others are kept in {out}, and "

@@ -1,11 +1,14 @@
 """Tables to CSV files that are safe to open in a spreadsheet."""
 
 import csv
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from flowmend.files import PathLike, replacing
+from flowmend.errors import InputError
+from flowmend.files import PathLike, refuse_to_replace, replacing
+from flowmend.readings.formats import BY_SUFFIX
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -13,6 +16,15 @@ if TYPE_CHECKING:
 
 _FORMULA = r"^\s*[=@]|^\s*[-+].|^[\t\r]"
 _SIGNED_NUMBER = r"(?i)^\s*[-+]([\d.,]+(e[-+]?\d+)?|inf)\s*$"
+
+
+def check_table_path(path: PathLike | None, *inputs: Any) -> None:
+    """Refuse a name that a user gave for a CSV file, if it is an input's or of another format."""
+    if path is None:
+        return
+    refuse_to_replace([path], inputs)
+    if Path(path).suffix.lower() in (*BY_SUFFIX, ".flowmend", ".toml", ".inp"):
+        raise InputError(f"{path}: the result is a CSV file. Give a name that ends in .csv.")
 
 
 def write_table(table: "pd.DataFrame", path: PathLike) -> None:
