@@ -63,6 +63,10 @@ class Unit:
 def common_unit(symbol: str, kind: Kind) -> Unit | None:
     """The entry of `COMMON` that `symbol` spells, in any letter case but that of MPa."""
     spelled = _respell(symbol)
+    if kind == "velocity":  # here ms⁻¹ is not per millisecond
+        spelled = re.sub(r"(?<=m)s\^-1$", "/s", spelled)
+    if kind == "pressure":  # the level of a pressure makes no difference to the flow
+        spelled = re.sub(r"(?i)(?<=psi|bar)[ga]$", "", spelled)
     for known, factor in COMMON[kind].items():
         if known.lower() == spelled.lower() and not spelled.startswith("MPa"):
             return Unit(symbol if known == spelled else known, float(factor))

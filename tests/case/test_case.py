@@ -182,3 +182,8 @@ def test_errors_name_the_file_the_key_and_the_remedy(tmp_path, text, message):
     (tmp_path / "case.toml").write_text(text)
     with pytest.raises(InputError, match=r"case\.toml: .*" + re.escape(message)):
         load_case(tmp_path / "case.toml")
+
+
+@pytest.mark.parametrize("word", ["no-slip", "noSlip", "no slip"])
+def test_no_slip_is_a_wall_and_not_a_misspelt_slip(word):
+    assert load_case({"boundary": {"top": word}}).sides["top"].condition == "wall"

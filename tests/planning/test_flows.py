@@ -182,3 +182,10 @@ def test_round_and_deep_flows(axes, cheap, tmp_path):
     plan = flowmend.plan(flow, {"sensor": cheap | {"measures": [*velocity]}}, 300, tmp_path)
     assert list(plan.table) == ["sensor", *axes]
     assert plan.expected_rmse < 0.05
+
+
+def test_a_sensor_may_be_named_by_a_number_and_list_its_fields_in_one_text():
+    sensor = {"name": 101, "measures": "u, v", "noise": 0.1}
+    given = {"sensor": sensor, "installed": {"sensor": 101, "at": [0, 0]}}
+    [(kind, _)] = load_catalogue(given, ("u", "v"), lambda _, noise: noise).installed
+    assert (kind.name, kind.noise) == ("101", {"u": 0.1, "v": 0.1})

@@ -68,3 +68,11 @@ def test_written_points_are_the_table_that_python_returns(tmp_path):
     write_table(points.beside(added), tmp_path / "b.csv")
     expected = "id,x,y,given u,u\n'=1,1.0,2.0,slow,0.1\n,3.0,,,\n"
     assert (tmp_path / "a.csv").read_text() == (tmp_path / "b.csv").read_text() == expected
+
+
+def test_points_may_be_in_a_workbook(tmp_path):
+    table = pd.DataFrame({"x [mm]": [None, 2.5], "y [mm]": [1, 3], "id": ["007", 8]})
+    table.to_excel(tmp_path / "p.xlsx", index=False)
+    points = read_points(tmp_path / "p.xlsx")
+    np.testing.assert_allclose(points.columns["x"], [np.nan, 2.5e-3])
+    assert list(points.table["id"]) == ["007", "8"]

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flowmend import InputError
+from flowmend import InputError, inspect
 from flowmend.readings import delimited, read_readings
 from flowmend.units import Unit
 
@@ -174,3 +174,37 @@ def test_large_files_are_checked_as_small_ones_are(save, monkeypatch, text):
     monkeypatch.setattr(delimited, "LARGE", 0)
     with pytest.raises(InputError, match="line 3: has"):
         read_readings(save(text))
+
+
+@pytest.mark.parametrize(
+    ("label", "name", "factor"),
+    [
+        ("time_sec", "t", 1),
+        ("p_mmHg", "p", 133.322),
+        ("Gauge Pressure [psig]", "p", 6894.76),
+        ("v [mms⁻¹]", "v", 1e-3),
+        ("Velocity[j] (cm/s)", "v", 1e-2),
+        ("Z (mm)[mm]", "z", 1e-3),
+    ],
+)
+def test_headings_as_laboratories_and_programs_write_them(label, name, factor):
+    given = {"x [mm]": [1], "y [mm]": [1], "u [mm/s]": [1], label: [1]}
+    assert read_readings(given).columns[name] == pytest.approx([factor], rel=1e-5)
+
+
+def test_tabs_with_an_empty_first_cell(tmp_path):
+    (tmp_path / "a.txt").write_text("x\ty\tu\tv\n\t1\t2\t3\n4\t5\t\t6\n")
+    readings = read_readings(tmp_path / "a.txt")
+    assert (readings.rejected, list(readings.columns["v"])) == (1, [6])
+
+
+def test_inspect_names_the_columns_that_it_ignores(tmp_path):
+    (tmp_path / "a.csv").write_text("x,y,u,v_mean,isValid,\n1,2,3,4,1,\n")
+    assert inspect(tmp_path / "a.csv")["ignored"] == ["v_mean"]
+
+
+def test_a_folder_and_a_case_file_are_named_as_such(tmp_path):
+    (tmp_path / "case.toml").touch()
+    for path, words in ((tmp_path, "is a folder"), (tmp_path / "case.toml", "to fit alone")):
+        with pytest.raises(InputError, match=words):
+            read_readings(path)

@@ -29,6 +29,8 @@ MQTT = "[mqtt]\nurl = 'mqtt://127.0.0.1:1'\nreadings = 'plant/readings'\n"
         (MQTT + "[modbus.serve]\nhost = '::'", "", "modbus.serve: .*needs a list of clients"),
         (MQTT + "[opcua.serve]\nhost = '0.0.0.0'", "", "opcua.serve: .*needs credentials"),
         (MQTT.replace("//", "//a:s3cr3t@"), "", "mqtt.url: holds a name or a password"),
+        (MQTT.replace("[mqtt]", "[[mqtt]]") + "password = 's3cr3t'", "", "mqtt: .* not a table"),
+        ("[opcua]\nsubscribe = 'opc.tcp://a:s3cr3t@127.0.0.1:1'", "", "subscribe: .* not a table"),
         (MQTT.replace("mqtt:", "http:"), "", "mqtt.url: is not an address"),
         (MQTT + "ca_file = 'normal.csv'", "", "need TLS"),
         (MQTT.replace("plant/readings", "#"), "", "would be taken for a reading"),

@@ -148,7 +148,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from None
     encoding = encoding_of(data)
     if encoding is None or len(data) > _MAX_BYTES:
-        raise InputError(f"{path}: is not a case file. Give a TOML text file of under 10 MB.")
+        raise InputError(f"{path}: is not TOML. Give a text file in UTF-8, of under 10 MB.")
     try:
         return tomllib.loads(data.decode(encoding))
     except tomllib.TOMLDecodeError as error:

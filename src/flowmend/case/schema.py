@@ -161,12 +161,17 @@ FlowRate = Annotated[
 ]
 
 
+Condition = Annotated[
+    str, one_of("wall", "slip", "outflow", "axis", "unknown", noslip="wall", nonslip="wall")
+]
+
+
 class SideTable(Table):
     """What is known on one side, or on the piece of the edge between `start` and `end`."""
 
     start: Point | None = Field(None, alias="from")
     end: Point | None = Field(None, alias="to")
-    condition: Annotated[str, one_of("wall", "slip", "outflow", "axis", "unknown")] | None = None
+    condition: Condition | None = None
     velocity: Annotated[tuple[Speed, ...], AfterValidator(_components)] | None = None
     flow_rate: FlowRate | None = None
     profile: Annotated[str, one_of("uniform", "parabolic")] = "uniform"

@@ -1,5 +1,6 @@
 """Tables of a TOML file, checked by pydantic, with errors that name the key and the remedy."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -54,10 +55,19 @@ def fold(word: Any) -> str:
     return str(word).strip().lower()
 
 
+def shown(given: Any) -> str:
+    """A value for a message, without the tables and addresses in it, which may hold a password."""
+    if isinstance(given, list | tuple):
+        return f"[{', '.join(map(shown, given))}]"
+    return (
+        "{ ... }" if isinstance(given, Mapping) else re.sub(r"(?s)(?<=:).*@", "...@", repr(given))
+    )
+
+
 def folded(table: Any) -> dict[str, Any]:
     """The table with its keys in lower case."""
     if not isinstance(table, Mapping):
-        raise InputError(f"{table!r} is not a table. Write it as {{ key = value, ... }}.")
+        raise InputError(f"{shown(table)} is not a table. Write it as {{ key = value, ... }}.")
     keys = [fold(key) for key in table]
     for key in keys:
         if keys.count(key) > 1:
@@ -70,10 +80,12 @@ def suggest(word: str, known: Collection[str]) -> str:
     return f"Did you mean {close[0]!r}?" if close else f"Use one of: {', '.join(known)}."
 
 
-def one_of(*words: str) -> PlainValidator:
-    """Annotates a field that holds one of `words`, in any letter case."""
+def one_of(*words: str, **others: str) -> PlainValidator:
+    """Annotates a field that holds one of `words`, in any letter case, or one of the `others`,
+    in any punctuation too, for the word that it stands for."""
 
     def check(given: Any) -> str:
+        given = others.get(re.sub(r"[\W_]", "", fold(given)), given)
         if fold(given) not in words:
             raise InputError(f"{given!r} is not known here. {suggest(fold(given), words)}")
         return fold(given)
@@ -120,15 +132,15 @@ def _describe(error: ErrorDetails, name: str, key: str) -> str:
         case "value_error":
             problem = str(error["ctx"]["error"])
         case "missing" if isinstance(steps[-1], int):
-            steps, problem = steps[:-1], f"{given!r} has too few items. Add the missing ones."
+            steps, problem = steps[:-1], f"{shown(given)} has too few items. Add the missing ones."
         case "missing":
             problem = "this key is missing. Add it."
         case "too_long":
-            problem = f"{given!r} has too many items. Give {error['ctx']['max_length']}."
+            problem = f"{shown(given)} has too many items. Give {error['ctx']['max_length']}."
         case "tuple_type" | "list_type":
-            problem = f"{given!r} is not a list. Write it in square brackets, as in [1, 0]."
+            problem = f"{shown(given)} is not a list. Write it in square brackets, as in [1, 0]."
         case _:
-            problem = f"{given!r} does not fit. {error['msg']}."
+            problem = f"{shown(given)} does not fit. {error['msg']}."
     for step in steps:
         key += f"[{step + 1}]" if isinstance(step, int) else f".{step}"
     return ": ".join(filter(None, [name, key.lstrip("."), problem]))

@@ -27,6 +27,8 @@ def inspect(
         figures = (column[key] for key in ("min", "max", "mean"))
         cells = "".join(f"{'-' if value is None else f'{value:.6g}':>14}" for value in figures)
         typer.echo(f"{name:<6}{column['unit'] or '-':<12}{cells}")
+    if found["ignored"]:
+        typer.echo(f"\nNot read as a quantity: {', '.join(map(repr, found['ignored']))}")
     if found["masks"]:
         typer.echo(
             "\nThese regions have no reading. A fit takes them for fluid, unless the case file "

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from flowmend.errors import InputError
+from flowmend.readings.columns import FLAGS, split_label
 from flowmend.readings.extras import number_sensors
 from flowmend.readings.masks import masked_regions
 from flowmend.readings.read import joined, usable_rows
@@ -23,9 +24,10 @@ def inspect(source: Any) -> dict[str, Any]:
     that the file itself does not reject), and `columns: {name: {unit, min, max, mean}}` over the
     valid rows. `pulse_interval`, in seconds, is null unless the file states it. `sensors` lists
     their labels, and `masks` the regions of a grid that have no reading in any frame.
+    `ignored` lists the headings of the first table that give no quantity.
     """
     sheets = read_sheets(source)
-    units = _one_unit(sheets)
+    units, ignored = _one_unit(sheets), _ignored(sheets[0])
     sensors = number_sensors(sheets)
     columns = joined(sheets)
     columns.pop("sensor", None)
@@ -41,9 +43,18 @@ def inspect(source: Any) -> dict[str, Any]:
         "valid": int(valid.sum()),
         "pulse_interval": sheets[0].pulse_interval,
         "sensors": list(sensors),
+        "ignored": ignored,
         "columns": {name: {"unit": units[name]} | _spread(values) for name, values in kept.items()},
         "masks": [{"mask": number} | mask.described() for number, mask in enumerate(masks, 1)],
     }
+
+
+def _ignored(sheet: Sheet) -> list[str]:
+    if sheet.is_frame:  # a PIV program's other columns are its flags
+        return []
+    used = {column.index for column in sheet.columns.values()}
+    others = (label.strip() for index, label in enumerate(sheet.labels) if index not in used)
+    return [label for label in others if label and split_label(label)[0] not in FLAGS]
 
 
 def _one_unit(sheets: list[Sheet]) -> dict[str, str | None]:

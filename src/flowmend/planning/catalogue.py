@@ -25,19 +25,24 @@ def _listed(given: Any) -> Any:
     return [given] if isinstance(given, str | Mapping) else given
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+def _words(given: Any) -> Any:
+    return given.replace(",", " ").split() if isinstance(given, str) else given
+
+
+Name = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]  # it may be a model's number
+Names = Annotated[tuple[str, ...], BeforeValidator(_words)]
 Tables = Annotated[tuple[Any, ...], BeforeValidator(_listed)]
 
 
 class SensorTable(Table):
-    name: Annotated[str, Field(min_length=1)]
+    name: Name
     measures: Annotated[Names, Field(min_length=1)]
     noise: Any
     cost: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
 
 
 class InstalledTable(Table):
-    sensor: str
+    sensor: Name
     at: Any
 
 

@@ -38,23 +38,24 @@ _MEASURES: dict[str, Kind] = {
 }
 
 # Names are compared in lower case, without spaces and punctuation. {a} is an axis, {c} its
-# velocity component and {i} its index, as in ParaView's Points:0 and U:0.
+# velocity component and {i} its index, as in ParaView's Points:0 and U:0, or {n}, as in
+# STAR-CCM+'s Velocity[i].
 _POSITION = (
     "{a} {a}pos pos{a} {a}position position{a} {a}coord coord{a} {a}coordinate coordinate{a} "
     "points:{i} points{i}"
 )
 _VELOCITY = (
     "{c} u{a} v{a} vel{a} {a}vel {c}vel velocity{a} {a}velocity velocity{c} {c}velocity "
-    "{c}component velocity:{i} u:{i}"
+    "{c}component velocity:{i} u:{i} velocity[{n}]"
 )
 _ALIASES = {
     alias: name
-    for i, (a, c) in enumerate(zip("xyz", "uvw", strict=True))
+    for i, (a, c, n) in enumerate(zip("xyz", "uvw", "ijk", strict=True))
     for name, forms in ((a, _POSITION), (c, _VELOCITY))
-    for alias in forms.format(a=a, c=c, i=i).split()
+    for alias in forms.format(a=a, c=c, i=i, n=n).split()
 } | {
     **dict.fromkeys(["t", "time"], "t"),
-    **dict.fromkeys(["p", "pres", "press", "pressure", "staticpressure"], "p"),
+    **dict.fromkeys(["p", "pres", "press", "pressure", "staticpressure", "gaugepressure"], "p"),
     **{name: name for name in FLAGS},
     **{
         alias: name
@@ -63,8 +64,15 @@ _ALIASES = {
     },
 }
 _BRACKETED = re.compile(r"(.*?)(?:\[(.*)\]|\((.*)\)|[\[({]([^\])}]*)[\])}]?)", re.S)
+_UNIT_TWICE = re.compile(r"\((\w+)\)(\[\1\])$")  # as in Dantec's x (mm)[mm]
+_INDEXED = re.compile(r"(velocity\[[ijk]\]) ?(?:\((.*)\))?", re.I)
 _SUFFIXED = re.compile(r"(?=( in |\s*[_/,]\s*| )(.+))")
 _SPEED = re.compile(r"([kcmuμ]?m|ft|in)(/|_per_|_|p)(s|sec|min|h)", re.I)
+_SPELLED_OUT = {  # units that are familiar too, and that Pint is asked about
+    "length": ("meters", "metres", "inch", "inches", "feet"),
+    "time": ("sec", "secs", "second", "seconds", "msec", "minutes"),
+    "pressure": ("MPa", "mmHg", "mmH2O", "cmH2O", "inH2O", "atm"),
+}
 _PIXEL = re.compile(r"px|pix(el)?s?", re.I)
 _PULSE = re.compile(r"frames?|dt|delta ?t|pair", re.I)
 _NO_UNIT = {"", "-", "–", "1"}
@@ -89,6 +97,9 @@ def split_label(label: str) -> tuple[str | None, str]:
     text = unicodedata.normalize("NFKC", label).strip().strip("'").removeprefix("# ")
     if len(text) > _LONGEST_LABEL:
         return None, ""
+    text = _UNIT_TWICE.sub(r"\2", text)
+    if match := _INDEXED.fullmatch(text):
+        return _quantity(match[1]), match[2] or ""
     if match := _BRACKETED.fullmatch(text):
         name, symbol = _quantity(match[1]), (match[2] or match[3] or match[4] or "").strip()
         if name == "t" and _TEMPERATURE.fullmatch(symbol):
@@ -102,6 +113,8 @@ def split_label(label: str) -> tuple[str | None, str]:
         if _MEASURES[name] == "velocity" and (speed := _SPEED.fullmatch(match[2])):
             return name, f"{speed[1]}/{speed[3]}"
         if common_unit(match[2], _MEASURES[name]) or _PIXEL.fullmatch(match[2].partition("/")[0]):
+            return name, match[2]
+        if match[2] in _SPELLED_OUT.get(_MEASURES[name], ()):
             return name, match[2]
     return _quantity(text), ""
 

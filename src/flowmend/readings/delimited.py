@@ -57,6 +57,8 @@ def read_delimited(path: Path, wanted: Collection[str], *, keep_others: bool) ->
 @contextmanager
 def opened(path: Path) -> Iterator[tuple[TextIO, list[str]]]:
     """A text file in its own encoding, and the lines among which its header stands."""
+    if path.is_dir():
+        raise InputError(f'{path}: is a folder. Name a file, or several as in "{path}/*.csv".')
     try:
         with path.open(encoding=_encoding(path), errors="replace") as file:
             head = list(islice(iter(partial(file.readline, _LONGEST_LINE), ""), HEAD_LINES))
@@ -74,7 +76,10 @@ def _encoding(path: Path) -> str:
     with path.open("rb") as file:
         sample = file.read(BLOCK).rstrip(bytes(range(128, 256)))  # end on a whole character
     if not (encoding := encoding_of(sample)):
-        raise InputError(f"{path}: is not a text file. Save or export the table as CSV.")
+        raise InputError(
+            f"{path}: is not a text file in UTF-8, UTF-16 or Windows-1252. Save or export the "
+            "table as CSV in UTF-8."
+        )
     return encoding
 
 

@@ -88,7 +88,8 @@ def _with_rows(
     for index, line in enumerate(lines[start : start + _NEARBY], start):
         commented = line.lstrip().startswith(COMMENT_MARKS)
         # numpy.savetxt writes the header as typed, whatever separates the rows.
-        for separator in (header.separator, *SEPARATORS):
+        is_alike = header.separator == "\t" and line.count("\t") + 1 >= len(labels)
+        for separator in (header.separator, *(() if is_alike else SEPARATORS)):
             cells = _split(line, separator)
             if len(cells) > max(place) and all(is_number(cells[i]) for i in place):
                 width = len(cells) - (not cells[-1].strip())

@@ -1,7 +1,7 @@
 """Readings and points from any source, in SI."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from flowmend.readings.columns import KINDS
 from flowmend.readings.cylindrical import transverse
 from flowmend.readings.delimited import read_delimited
 from flowmend.readings.extras import EXTRAS, number_sensors
+from flowmend.readings.formats import BY_SUFFIX
 from flowmend.readings.masks import Region, masked_regions
 from flowmend.readings.recording import Recording, calibrated
 from flowmend.readings.sheet import COORDINATES, VALUES, Sheet
@@ -148,7 +149,11 @@ def read_points(source: Any, *, depth: bool = False) -> Points:
         source = Path(source)
     elif not is_table(source):
         source = _named_axes(source, axes)
-    reader = read_delimited if isinstance(source, Path) else read_arrays
+    reader: Callable[..., Sheet] = read_delimited if isinstance(source, Path) else read_arrays
+    if isinstance(source, Path) and BY_SUFFIX.get(source.suffix.lower()) == "excel":
+        from flowmend.readings.formats.excel import read_one
+
+        reader = read_one
     sheet = reader(source, axes, keep_others=True)
     if depth and "z" not in sheet.columns:
         raise InputError(f"{sheet.name}: has no column z, and the flow is 3D. Add one.")

@@ -70,5 +70,10 @@ def _paths(source: Any) -> list[Path]:
         if not found:
             raise InputError(f"{path}: there is no such file. Check the path.")
         for match in map(Path, found):
+            if match.suffix.lower() == ".toml":
+                raise InputError(
+                    f"{match}: is a case file, not readings. Give it to fit alone, and name the "
+                    'readings in it, as in readings = "file.csv".'
+                )
             paths.setdefault(match.resolve(), match)
     return list(paths.values())

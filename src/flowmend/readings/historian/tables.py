@@ -1,13 +1,11 @@
 """Files, worksheets and DataFrames, each as a header and then chunks of cells."""
 
-import csv
 import glob
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
-from io import StringIO
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -15,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from flowmend.errors import InputError
-from flowmend.readings.delimited import HEAD_LINES, LARGE, blocks, opened
+from flowmend.readings.delimited import LARGE, blocks, opened
 from flowmend.readings.formats import BY_SUFFIX
 from flowmend.readings.historian.headings import find_header
 from flowmend.readings.layout import COMMENT_MARKS, SPACES, Layout
@@ -126,23 +124,18 @@ def _carefully(path: Path, file: TextIO, layout: Layout) -> Iterator[Chunk]:
 
 def _worksheets(path: Path, wanted: Sequence[str] | None) -> Iterator[Table]:
     """Each is read as the CSV file that it would be saved as."""
-    from flowmend.readings.formats.excel import pages_of
+    from flowmend.readings.formats.excel import as_text, pages_of
 
     pages = pages_of(path)
     for name, rows in pages.items():
-        text = StringIO()
-        csv.writer(text, delimiter="\t", lineterminator="\n").writerows(
-            [cell if type(cell) is float and cell % 1 else _spelled(cell) for cell in row]
-            for row in rows
-        )
-        head = text.getvalue().split("\n", HEAD_LINES)[:HEAD_LINES]
-        place, several = Path(f"{path}, sheet {name!r}"), len(pages) > 1
+        spelled = ([x if type(x) is float else _spelled(x) for x in row] for row in rows)
+        (place, text, head), several = as_text(path, name, spelled), len(pages) > 1
         stem = name if several else path.stem
         yield _text(place, stem, text, head, wanted, text.tell() > LARGE, several)
 
 
 def _spelled(cell: Any) -> Any:
-    """Excel holds every number as a float, and a time as an inexact fraction of a day."""
+    """Excel holds a time as an inexact fraction of a day."""
     if isinstance(cell, datetime):
         near = cell + timedelta(milliseconds=5)
         return near.replace(microsecond=0) if near.microsecond < 10_000 else cell
@@ -151,7 +144,7 @@ def _spelled(cell: Any) -> Any:
         return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
     if isinstance(cell, str):
         return " ".join(cell.split())
-    return int(cell) if type(cell) is float and abs(cell) < 2**53 else cell
+    return cell
 
 
 def _frame(source: Any) -> Table:
