@@ -298,3 +298,40 @@ def test_public_records_need_no_options(water_data, files, shape, interval, star
     assert (np.diff(wide.times) == interval).all()
     assert wide.stamps[0] == f"{start}T00:00:00"
     assert np.isnan(wide.values).sum() == lost
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,time,A,B\nx,1741946400000000001,1,2\nx,1741946460000000001,3,4\n",
+        "time,A,B\n1741946400000000,1,2\n1741946460000000,3,4\n",
+        "index,time_s,A,B\n0,0,1,2\n1,60,3,4\n",
+        "Sample,Elapsed time (min),A,B\n1,0,1,2\n2,1,3,4\n",
+        "time_mins,A,B\n0,1,2\n1,3,4\n",
+        "time,A,B\n2025年3月14日 10:00,1,2\n2025年3月14日 10:01,3,4\n",
+        '"Title: x"\n"#","Date Time, GMT+01:00",A,B\n1,3/14/25 10:00,1,2\n2,3/14/25 10:01,3,4\n',
+        "A Time;A ValueY;B Time;B ValueY\n"
+        "14.03.2025 10:00;1;14.03.2025 10:00;2\n14.03.2025 10:01;3;14.03.2025 10:01;4\n",
+        "VarName;TimeString;VarValue;Validity;Time_ms\n"
+        "A;14.03.2025 10:00;1;1;7\nB;14.03.2025 10:00;2;1;7\n"
+        "A;14.03.2025 10:01;3;1;8\nB;14.03.2025 10:01;4;1;8\n",
+    ],
+)
+def test_exports_of_loggers_and_databases(read, text):
+    wide = read(text)
+    assert np.diff(wide.times) == pytest.approx([60])
+    assert wide.values.tolist() == [[1, 2], [3, 4]]
+    assert str(wide.stamps[0]) in text or "T10:00" in wide.stamps[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("time,A,B\n23:30,1,2\n23:45,1,2\n00:00,1,2\n00:15,1,2\n", "line 4: .*which day"),
+        ("time\tA\tB\n0\t900\t1\n1\t1,200\t2\n", "line 3, column 'A': the mark in '1,200'"),
+        ("time,A,B\n0,1,3.1 m\n1,1,3.2 m\n2,1,3.3 m\n", "line 2, column 'B': '3.1 m'"),
+    ],
+)
+def test_what_would_be_misread_or_lost_unseen_is_refused(read, either_way, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)

@@ -33,6 +33,7 @@ _RESPELLINGS = {
     r"^(\d{5}) 0?([.,]\d+)?$": "$1$2",  # Excel's day, and its fraction from another column
     r"[ T]0?0:00(?::00)? (\d)": " $1",  # a day at its midnight, and a time from another column
     rf"^({_COMPACT})(\d{{4}}|\d{{6}})$": "$1 $2",
+    r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일]": "$1-$2-$3",
     r"^(\d+:[\d:.]+(?: ?[AaPp][Mm])?),? (\d.*\d{2})$": "$2 $1",
     r"^(.*[a-z]{2} +\d+) (\d+:[\d:.]+(?: [A-Z]+)?) (\d{4})$": "$1 $3 $2",  # as C's ctime has it
 }
@@ -68,7 +69,9 @@ def read_moments(
         return _numbers(texts.to_list(), heading, reader, place)
     if texts.str.contains(_SPAN).all():
         parts = texts.str.extract_groups(_SPAN).struct.unnest().cast(pl.Float64).fill_null(0)
-        return _either(parts.to_numpy() @ [DAY, 3600, 60, 1], texts.to_numpy().astype(str))
+        seconds = parts.to_numpy() @ [DAY, 3600, 60, 1]
+        _refuse_midnight(seconds, texts, place)
+        return _either(seconds, texts.to_numpy().astype(str))
     return _dates(texts, heading, place)
 
 
@@ -93,7 +96,7 @@ def _numbers(
         raise InputError(f"{place(row)}: has no time. Give it one, or remove the row.")
     factor = None
     with suppress(InputError):
-        unit = split(heading)[1] or re.sub(r"^(elapsed|time|t)[ _]+", "", name)
+        unit = split(heading)[1] or re.sub(r"^((elapsed|time|timestamp|t)[ _/]+)+", "", name)
         factor = parse_unit(unit, "time")[0].factor if symbol or unit in _SPANS else None
     if factor is None and _are_serials(numbers, name):
         seconds = (numbers - _EXCEL_1970) * DAY
@@ -106,13 +109,27 @@ def _numbers(
         return _either(
             60 * np.round(seconds / 60) if on_minutes else seconds.round(0 if on_seconds else 3)
         )
-    if factor is None and numbers.min() > 6e11 and numbers.max() < 4e12:
-        factor = 1e-3  # Unix time in milliseconds
-    whole = all(cell.lstrip("-").isdigit() for cell in cells) and np.abs(numbers).max() < 2**53
-    return _either(numbers * (factor or 1), numbers.astype(np.int64) if whole else numbers)
+    for unix in (1e-3, 1e-6, 1e-9):  # Unix time in milli-, micro- or nanoseconds
+        if factor is None and 6e8 < numbers.min() * unix <= numbers.max() * unix < 4e9:
+            factor = unix
+    whole = all(cell.removeprefix("-").isdecimal() for cell in cells)
+    is_exact = whole and np.abs(numbers).max() < 2**62
+    return _either(numbers * (factor or 1), np.array(cells, np.int64) if is_exact else numbers)
 
 
-_SPANS = ("ms", "s", "min", "minute", "minutes", "h", "hr", "hour", "hours")
+_SPANS = ("ms", "s", "min", "mins", "minute", "minutes", "h", "hr", "hrs", "hour", "hours", "days")
+
+
+def _refuse_midnight(seconds: np.ndarray, texts: pl.Series, place: Callable[[int], str]) -> None:
+    """Times of day that pass midnight would be sorted with the morning before the evening."""
+    for row in np.flatnonzero(np.abs(np.diff(seconds)) > DAY / 2)[:1].tolist():
+        parts = seconds[: row + 1], seconds[row + 1 :]
+        turns = np.sign(np.diff(seconds)).sum() * (seconds[row + 1] - seconds[row]) < 0
+        if turns and seconds.max() < DAY and max(map(min, parts)) > min(map(max, parts)):
+            raise InputError(
+                f"{place(row + 1)}: {texts[row + 1]} follows {texts[row]}, but on which day is "
+                "not said. Export the dates too."
+            )
 
 
 def _are_serials(numbers: np.ndarray, name: str) -> bool:

@@ -47,6 +47,13 @@ def _unusual(cell: str) -> float:
     return value
 
 
+def ambiguous(place: str, cell: str) -> InputError:
+    return InputError(
+        f"{place}: the mark in {cell!r} may stand for decimals or for thousands. "
+        "Save every number with a decimal point and no thousands separator."
+    )
+
+
 class NumberReader:
     """Turns the number columns of one table into floats, with one decimal mark for them all."""
 
@@ -75,6 +82,10 @@ class NumberReader:
         if any(votes.values()):
             self._mark = "," if votes[","] > votes["."] else "."
 
+    def is_ambiguous(self, cell: str) -> bool:
+        """As 1,234 is, while no other cell has shown the decimal mark."""
+        return not self._mark and "," in cell and _DOUBTFUL.fullmatch(cell) is not None
+
     def _with_points(self, cells: list[str]) -> list[str]:
         if not self.has_decimal_comma:
             return cells
@@ -99,10 +110,7 @@ class NumberReader:
             row = spelled.index(error.args[0])
         cell = cells[row].strip()
         if is_number(cell):
-            raise InputError(
-                f"{place(row)}: the mark in {cell!r} may stand for decimals or for thousands. "
-                "Save every number with a decimal point and no thousands separator."
-            )
+            raise ambiguous(place(row), cell)
         raise InputError(
             f"{place(row)}: {cell[:40]!r} is not a number. Correct it, or leave the cell empty."
         )

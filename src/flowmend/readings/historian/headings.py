@@ -14,24 +14,27 @@ from flowmend.readings.numbers import is_missing, is_number
 
 _UNIT = re.compile(r"(.*?)\s*[\[(]([^\[\]]*)[\])]")
 _TIME = re.compile(
-    r"t|ts|(local|utc|event|sample|reading)?"
+    r"t|ts|tstamp|seconds|minutes|tsec|(time|timestamp|elapsed|elapsedtime)(s|sec|ms|min|h)"
+    r"|(local|utc|event|sample|reading|elapsed)?"
     r"(date|datum|data|fecha|day)?(time|zeit|uhrzeit|ora|hora|heure|tijd|hours?)?"
     r"(stamp|stempel)?(local|utc)?|horodatage"
 )
 _DAY = re.compile(r"\d{1,4}([-/.]) ?\w{1,9}\1 ?\d{2,4}|[A-Za-z]{3}.{0,8}\b(19|20)\d\d\b")
-_CLOCK = re.compile(r"\d:\d\d")
+_CLOCK = re.compile(r"(?<![-+\d])\d+:\d\d")  # and not a zone, as in a heading's GMT+01:00
 _TAG = re.compile(
-    r"(tag|point|sensor|signal|variable|item|channel|measurement|parameter|series|source|field)"
+    r"(tag|point|sensor|signal|variable|var|item|channel|measurement|parameter|series|source|field)"
     r"(name|id|path)?|name|id|messstelle"
 )
 _VALUE = re.compile(
-    r"(tag|point|raw|measured)?(value|val|reading)|v|wert|messwert|valor|valore|valeur"
+    r"(tag|point|var|raw|measured)?(value|val|reading)|v|wert|messwert|valor|valore|valeur"
 )
 _QUALITY = re.compile(
     r"(opc|data)?(quality|qual|qualität)(code|flag)?|status(code)?|flags?|q|questionable|(is)?good"
+    r"|validity"
 )
 _OWN_QUALITY = re.compile(r"(.+?)[\W_]+(quality|qual)\W*", re.I)
-_OWN_VALUE = re.compile(r"(.+?)[\W_]+value\W*", re.I)
+_OWN_VALUE = re.compile(r"(.+?)[\W_]+valuey?\W*", re.I)
+_OWN_TIME = re.compile(r".+[\W_]time\W*", re.I)
 _CALENDAR = ("year", "month", "day", "hour", "minute", "second")
 _REACH = 100  # lines within which the header stands
 
@@ -91,6 +94,11 @@ def _is_time(label: str) -> bool:
     return bool(_word(label) and _TIME.fullmatch(_word(label)))
 
 
+def _are_alike(one: str, other: str) -> bool:
+    """Whether two headings are the same, or each a tag's own time, as "L_T1 Time" is."""
+    return _word(one) == _word(other) or all(map(_OWN_TIME.fullmatch, (one, other)))
+
+
 def _is_moment(cell: str) -> bool:
     return len(cell) < 60 and bool(_DAY.search(cell) or _CLOCK.search(cell))
 
@@ -108,6 +116,7 @@ def find_header(head: Sequence[str], wanted: Sequence[str] | None) -> Layout:
                 continue
             words = [_word(label) for label in labels]
             names = {name.lower() for label in labels for name in (label.strip(), split(label)[0])}
+            names |= {own[1] for own in map(_OWN_VALUE.fullmatch, names) if own}
             below = next((i for i in range(at + 1, min(at + 6, len(rows))) if is_row[i]), None)
             merit = (
                 not is_row[at],
@@ -194,11 +203,12 @@ def _time_columns(
         return [tuple(words[part] for part in parts)]
     dated = [i for i in free if all_match(i, _DAY)]
     headed = [i for i in free if _is_time(labels[i])]
+    headed.sort(key=lambda i: _word(labels[i]) in ("sample", "event", "reading"))  # may be a count
     firsts = [i for i in dated if i in headed] or dated or headed or [0]
     if firsts[0] in named:
         raise InputError(f"{where}: has no time. Put it in the first column, headed time.")
     # As in time, A, time, B. Other dates, such as that of the export, head nothing.
-    heads = [i for i in dated if i > firsts[0] + 1 and _word(labels[i]) == _word(labels[firsts[0]])]
+    heads = [i for i in dated if i > firsts[0] + 1 and _are_alike(labels[i], labels[firsts[0]])]
     if wanted_dates := [i for i in dated if i + 1 in named and i - 1 in named]:
         heads = wanted_dates
     found: list[tuple[int, ...]] = []

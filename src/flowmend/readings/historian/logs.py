@@ -13,8 +13,9 @@ from flowmend.readings.dates import REMEDY, are_times
 from flowmend.readings.historian.cells import BAD, doubted, values_of
 from flowmend.readings.historian.headings import Group, find_groups, matches, split
 from flowmend.readings.historian.tables import Chunk, Table, Untidy
-from flowmend.readings.numbers import NumberReader
+from flowmend.readings.numbers import NumberReader, ambiguous, is_number
 
+_FEW = 3  # distinct cells that show how a column is written
 _SAMPLE = 200  # rows from which the columns' roles are told
 
 
@@ -97,6 +98,8 @@ def _read(
     for chunk in chain([first], chunks) if collectors else ():
         for collector in collectors:
             collector.add(chunk)
+            if wanted is not None:  # else some columns may rightly hold text
+                collector.check(chunk)
     logs = [collector.log() for collector in collectors]
     return logs, names or [tag for log in logs for tag in log.tags]
 
@@ -126,6 +129,26 @@ class _Collector:
         columns = [chunk.columns[channel.value] for channel in self.group.channels]
         self.values.append(values_of(columns, self.reader))
         self.lines.append(chunk.lines)
+
+    def check(self, chunk: Chunk) -> None:
+        """Refuse the chunk just added if its numbers would be lost for the way they are written."""
+        for values, channel in zip(self.values[-1], self.group.channels, strict=True):
+            cells, lost = chunk.columns[channel.value], values == BAD
+            if cells.dtype != pl.String or not lost.any():
+                continue
+            unread = cells.filter(lost).unique(maintain_order=True)
+            unread = unread.filter(unread.str.contains(r"^\s*[-+−]?\d")).head(_SAMPLE)
+            is_void = len(unread) >= _FEW and not np.isfinite(values).any()
+            for cell in unread:
+                if self.reader.is_ambiguous(cell) or (is_void and not is_number(cell)):
+                    line = self.table.place(chunk.lines[(cells == cell).arg_true()[0]])
+                    place = f"{line}, column {self.table.labels[channel.value].strip()!r}"
+                    if is_number(cell):
+                        raise ambiguous(place, cell)
+                    raise InputError(
+                        f"{place}: {cell[:40]!r} is not a number, nor are the others there. "
+                        "Export plain values, with any unit in the header."
+                    )
 
     def log(self) -> Log:
         table, group = self.table, self.group
