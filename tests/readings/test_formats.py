@@ -311,3 +311,10 @@ def test_public_files(flow_data, name, rows, valid):
 def test_public_square_grid_has_its_lid_on_top(flow_data):
     columns = read_readings(flow_data / "cavity/ldc_Re100.mat").columns
     assert np.median(columns["u"][columns["y"] == 1]) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("size", ["I=1e999", "N=-3"])
+def test_a_zone_of_impossible_size_is_refused(tmp_path, size):
+    (tmp_path / "a.dat").write_text(f'VARIABLES = "x", "y", "u"\nZONE {size}\n1 2 3\n')
+    with pytest.raises(InputError, match="ZONE line"):
+        inspect(tmp_path / "a.dat")

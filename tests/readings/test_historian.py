@@ -329,6 +329,7 @@ def test_exports_of_loggers_and_databases(read, text):
     [
         ("time,A,B\n23:30,1,2\n23:45,1,2\n00:00,1,2\n00:15,1,2\n", "line 4: .*which day"),
         ("time\tA\tB\n0\t900\t1\n1\t1,200\t2\n", "line 3, column 'A': the mark in '1,200'"),
+        ("time;A;B\n0;1,5;3.1\n1;1,5;3.2\n2;1,5;3.3\n3;1,5;\n", "line 2, column 'B': the mark"),
         ("time,A,B\n0,1,3.1 m\n1,1,3.2 m\n2,1,3.3 m\n", "line 2, column 'B': '3.1 m'"),
     ],
 )

@@ -105,7 +105,10 @@ def _table(name: str, text: str, start: int, stop: int, keys: str, width: int) -
     values = np.concatenate([*_numbers(name, text, start, stop)])
     nodes = _setting(keys, "n|nodes")
     sizes = [size for axis in "ijk" if (size := _setting(keys, axis))]
-    count = int(nodes or (math.prod(sizes) if sizes else len(values) // width))
+    stated = nodes or (math.prod(sizes) if sizes else len(values) // width)
+    if not 0 <= stated < math.inf:
+        raise InputError(f"{name}: its ZONE line gives {stated:g} points. Correct I, J, K or N.")
+    count = int(stated)
     if len(values) < count * width or (len(values) > count * width and not nodes):
         raise InputError(
             f"{name}: has {len(values):,} numbers, but {count:,} points of {width} variables take "

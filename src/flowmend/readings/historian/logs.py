@@ -137,13 +137,14 @@ class _Collector:
             if cells.dtype != pl.String or not lost.any():
                 continue
             unread = cells.filter(lost).unique(maintain_order=True)
-            unread = unread.filter(unread.str.contains(r"^\s*[-+−]?\d")).head(_SAMPLE)
+            # One with an exponent was read, and is beyond any sensor's range.
+            unread = unread.filter(unread.str.contains(r"^\s*[-+−]?\d[\d.,]*($|[^\d.,eE])"))
             is_void = len(unread) >= _FEW and not np.isfinite(values).any()
-            for cell in unread:
-                if self.reader.is_ambiguous(cell) or (is_void and not is_number(cell)):
+            for cell in unread.head(_SAMPLE):
+                if self.reader.is_ambiguous(cell) or is_void:
                     line = self.table.place(chunk.lines[(cells == cell).arg_true()[0]])
                     place = f"{line}, column {self.table.labels[channel.value].strip()!r}"
-                    if is_number(cell):
+                    if is_number(cell):  # it may have another decimal mark than the file's
                         raise ambiguous(place, cell)
                     raise InputError(
                         f"{place}: {cell[:40]!r} is not a number, nor are the others there. "
