@@ -22,6 +22,15 @@ class RunError(FlowmendError, RuntimeError):
 
 
 @contextmanager
+def about(where: str) -> Iterator[None]:
+    """Put a place in a file before the message of any bad input."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+
+
+@contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Turn a failed import into the command that installs the extra.
 

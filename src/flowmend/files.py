@@ -1,5 +1,6 @@
 """Files at the edge: the encoding of what users saved, and writes that are whole or absent."""
 
+import glob
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -36,6 +37,14 @@ def replacing(path: PathLike) -> Iterator[Path]:
 def write_text(path: PathLike, text: str) -> None:
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def matching(pattern: PathLike, folder: Path = Path()) -> list[Path]:
+    """What has this very name, or else all that it matches as a glob, in order."""
+    if os.path.exists(folder / pattern):  # noqa: PTH110
+        return [folder / pattern]
+    found = glob.glob(os.fspath(pattern), root_dir=folder, recursive=True)  # noqa: PTH207
+    return [folder / match for match in sorted(found)]
 
 
 def move(path: Path, to: Path) -> None:

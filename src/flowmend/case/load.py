@@ -1,6 +1,5 @@
 """From a case file, or the same keys in a mapping, to a checked `Case`."""
 
-import glob
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,8 +13,8 @@ from flowmend.case.domain import Domain
 from flowmend.case.placing import place
 from flowmend.case.schema import CaseTable, DomainTable, Effort, FluidTable, SideTable, Turbulence
 from flowmend.case.validation import Context, fold, validated
-from flowmend.errors import InputError
-from flowmend.files import PathLike, encoding_of
+from flowmend.errors import InputError, about
+from flowmend.files import PathLike, encoding_of, matching
 
 _MAX_BYTES = 10_000_000
 _RECORDING = (
@@ -125,19 +124,14 @@ def load_case(source: PathLike | Mapping[str, Any], **overrides: Any) -> Case:
 def _domain(
     table: DomainTable, name: str, folder: Path, axisymmetric: bool, masks: Sequence[Mask] = ()
 ) -> Domain:
-    try:
+    with about(f"{name}: domain"):
         return build(table, folder, masks, axisymmetric)
-    except InputError as error:
-        raise InputError(f"{name}: domain: {error}") from None
 
 
 def _matches(folder: Path, pattern: str) -> list[Path]:
     """What matches nothing is kept as it is: a simulation may be about to write that file."""
-    path = folder / Path(pattern.replace("\\", "/")).expanduser()
-    if path.exists():
-        return [path]
-    found = glob.glob(pattern.replace("\\", "/"), root_dir=folder, recursive=True)  # noqa: PTH207
-    return [folder / match for match in sorted(found)] or [path]
+    path = Path(pattern.replace("\\", "/")).expanduser()
+    return matching(path, folder) or [folder / path]
 
 
 def read_toml(path: Path) -> dict[str, Any]:

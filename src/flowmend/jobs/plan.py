@@ -13,7 +13,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from flowmend.case import Case, load_case
-from flowmend.errors import InputError
+from flowmend.errors import InputError, about
 from flowmend.files import PathLike
 from flowmend.flow.family import Family
 from flowmend.flow.long.results import middle_window
@@ -24,7 +24,7 @@ from flowmend.flow.problem import Problem
 from flowmend.jobs.folder import Folder
 from flowmend.jobs.progress import showing_progress
 from flowmend.planning.aim import inside
-from flowmend.planning.catalogue import Catalogue, about, load_catalogue
+from flowmend.planning.catalogue import Catalogue, load_catalogue
 from flowmend.planning.flows import FlowGround, noise_on
 from flowmend.planning.ground import Ground, Tell
 from flowmend.planning.planner import check_budget, propose

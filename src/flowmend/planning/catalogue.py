@@ -1,7 +1,6 @@
 """The catalogue: what can be bought, what is there already, and what the sensors are for."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +10,7 @@ from pydantic import BeforeValidator, Field
 from flowmend.case import Domain, load_case
 from flowmend.case.load import read_toml
 from flowmend.case.validation import Table, fold, folded, one_of, suggest, validated
-from flowmend.errors import InputError
+from flowmend.errors import InputError, about
 from flowmend.files import PathLike
 from flowmend.units import parse_quantity
 
@@ -111,15 +110,6 @@ class Catalogue:
     def fields(self) -> list[str]:
         """All that some sensor reads."""
         return list(dict.fromkeys(field for kind in self.kinds for field in kind.noise))
-
-
-@contextmanager
-def about(where: str) -> Iterator[None]:
-    """Put a place in a file before the message of any bad input."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{where}: {error}") from None
 
 
 def load_catalogue(

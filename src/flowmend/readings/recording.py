@@ -2,14 +2,13 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from flowmend.errors import InputError
+from flowmend.errors import InputError, about
 from flowmend.readings.columns import KINDS, Column
 from flowmend.readings.extras import QUALIFIERS
 from flowmend.readings.sheet import Sheet
@@ -88,19 +87,11 @@ def how(key: str, example: str) -> str:
     return f'--{key.replace("_", "-")} "{example}", or {key} = "{example}" in the case file'
 
 
-@contextmanager
-def _about(key: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{key}: {error}") from None
-
-
 def _positive(key: str, given: Any, parse: Callable[[Any], float]) -> float | None:
     if given is None:
         return None
     number, symbol = split_quantity(given)
-    with _about(key):
+    with about(key):
         value = parse(f"{number} {symbol}" if symbol else given)
         if value <= 0:
             raise InputError(f"{given!r} is not positive. Give a value above zero.")
@@ -142,7 +133,7 @@ def _units(given: str) -> dict[Kind, Unit | None]:
     for symbol in filter(None, map(str.strip, given.split(","))):
         unit: Unit | None = None
         kind: Kind = "pressure"
-        with _about("units"):
+        with about("units"):
             if not _KINEMATIC.fullmatch(symbol):
                 unit, kind = parse_unit(symbol, "length", "velocity", "time", "pressure")
             if kind in units:

@@ -1,6 +1,5 @@
 """From whatever the user names as readings to sheets, in the files' own units."""
 
-import glob
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from flowmend.errors import InputError
+from flowmend.files import matching
 from flowmend.readings.arrays import read_arrays
 from flowmend.readings.columns import READINGS, listed
 from flowmend.readings.formats import read_file
@@ -66,10 +66,9 @@ def _paths(source: Any) -> list[Path]:
     paths: dict[Path, Path] = {}
     for pattern in patterns:
         path = Path(pattern).expanduser()
-        found = [path] if path.exists() else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
-        if not found:
+        if not (found := matching(path)):
             raise InputError(f"{path}: there is no such file. Check the path.")
-        for match in map(Path, found):
+        for match in found:
             if match.suffix.lower() == ".toml":
                 raise InputError(
                     f"{match}: is a case file, not readings. Give it to fit alone, and name the "

@@ -1,7 +1,6 @@
 """A calibrated guard with what the service must know of its plant. The store keeps it, so that a
 restart need not calibrate again."""
 
-import glob
 import hashlib
 import logging
 import os
@@ -14,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from flowmend.files import matching
 from flowmend.guarding import Guard
 from flowmend.plants.config import Config
 from flowmend.service.messages import Dialect
@@ -85,8 +85,7 @@ def _contents(source: Any) -> Iterator[bytes]:
         for item in source:
             yield from _contents(item)
     elif isinstance(source, Path):
-        found = [source] if source.exists() else sorted(map(Path, glob.glob(str(source))))  # noqa: PTH207
-        for path in found:
+        for path in matching(source):
             if path.is_dir():
                 yield from _contents(sorted(path.iterdir()))
             elif os.access(path, os.R_OK):

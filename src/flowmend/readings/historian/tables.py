@@ -1,6 +1,5 @@
 """Files, worksheets and DataFrames, each as a header and then chunks of cells."""
 
-import glob
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from flowmend.errors import InputError
+from flowmend.files import matching
 from flowmend.readings.delimited import LARGE, blocks, opened
 from flowmend.readings.formats import BY_SUFFIX
 from flowmend.readings.historian.headings import find_header
@@ -53,8 +53,7 @@ def tables_of(source: Any, wanted: Sequence[str] | None) -> Iterator[Table]:
     elif isinstance(source, Mapping) or hasattr(source, "iloc"):
         yield _frame(source)
     elif isinstance(source, str | os.PathLike):
-        found = [] if Path(source).exists() else sorted(glob.glob(str(source)))  # noqa: PTH207
-        for path in map(Path, found or [os.fspath(source)]):
+        for path in matching(source) or [Path(source)]:
             if BY_SUFFIX.get(path.suffix.lower()) == "excel":
                 yield from _worksheets(path, wanted)
                 continue
