@@ -51,7 +51,8 @@ def at_places(
         for result, variance in zip(results, variances, strict=True) if std else ():
             responses: dict[int, Any] = {}
             for head, key, _, slope in _slopes(network, result):
-                responses[head] = responses.get(head, 0) + term.features[key] * slope.mean(axis=0)
+                response = term.features[key].dense() * slope.mean(axis=0)
+                responses[head] = responses.get(head, 0) + response
             for head, response in responses.items():
                 spread = network.spread(head, response)
                 if len(spread) == 1:
@@ -88,7 +89,8 @@ def summed(
     for term, results in _batches(flow, network, places, modes, expression):
         for index, result in enumerate(results):
             for head, key, order, slope in _slopes(network, result):
-                part = over_time(modes[order][:, :, None] * (slope @ term.features[key].T)[:, None])
+                by_unit = term.features[key].gathered(slope)
+                part = over_time(modes[order][:, :, None] * by_unit[:, None])
                 gradients[index, head] = gradients.get((index, head), 0) + part
         parts.append(
             [

@@ -6,8 +6,9 @@ Gaussian for each cell of the lattice.
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from flowmend.flow.layer import Derivative, Layer
 
 POWERS = np.array([(a, degree - a) for degree in range(4) for a in range(degree + 1)])
 _CHUNK = 256  # places at a time, so that the tables stay in the processor's cache
+_REACH = 6.0  # widths, at which a Gaussian has fallen to 1e-8 of its height
 Factors = dict[Derivative, tuple[np.ndarray, np.ndarray]]
 
 
@@ -43,6 +45,16 @@ class Gaussians(Layer):
 
     def tensors(self) -> dict[str, np.ndarray]:
         return {"corners": self.corners, "centres": self.centres, "widths": self.widths}
+
+    def reaching(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        x, y = ((self.centres - self.centres.clip(low, high)) / self.widths).T
+        return np.flatnonzero(np.r_[np.ones(self.first_gaussian, bool), x**2 + y**2 < _REACH**2])
+
+    def only(self, units: Any) -> "Gaussians":
+        own = np.arange(len(self))[units][self.first_gaussian :] - self.first_gaussian
+        if len(own) == len(self.centres):
+            return self
+        return replace(self, centres=self.centres[own], widths=self.widths[own])
 
     def features(
         self, places: np.ndarray, derivatives: Iterable[Derivative]

@@ -43,6 +43,14 @@ class Layer(ABC):
     def amplitudes(self) -> np.ndarray:
         """Roughly, the weight that each unit has in a smooth velocity."""
 
+    def reaching(self, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """The units that are not negligible all over a box."""
+        return np.arange(len(self))
+
+    def only(self, units: Any) -> "Layer":
+        """The layer of some units, as `reaching` gives them."""
+        return self
+
     @property
     def first_monomial(self) -> int:
         """The number of units that belong to corners."""

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from flowmend.flow.observations import Column
+from flowmend.flow.tiles import Table, add_block
 from flowmend.flow.unknowns import Unknowns
 from flowmend.solve.device import Device
 from flowmend.solve.gauss_newton import Squares
@@ -37,7 +38,7 @@ class Misfit:
         self,
         head: int,
         moments: Moments,
-        features: np.ndarray,
+        features: Table,
         used: np.ndarray,
         unknowns: Unknowns,
         device: Device,
@@ -83,25 +84,26 @@ class Misfit:
 
     def _gathered(self, at_places: np.ndarray) -> np.ndarray:
         weights = np.zeros(self._unknowns.shape)
-        weights[self.head] = at_places.T @ self.features.T
+        weights[self.head] = self.features.gathered(at_places.T)
         return self._unknowns.vector_of(weights)
 
     @cached_property
     def blocks(self) -> Sequence[np.ndarray]:
-        unknowns, features = self._unknowns, self.features
+        unknowns = self._unknowns
         gram = self.moments.gram * self.used[:, None, None]
         if not unknowns.whole:
             gram = np.einsum("pkk->p", gram)[:, None, None] / unknowns.modes
         modes, units = gram.shape[1], unknowns.units
         matrix = np.zeros((len(unknowns.blocks[0]),) * 2)
         start = (self.head - unknowns.eliminates_pressure) * modes * units
-        parts = [slice(start + k * units, start + (k + 1) * units) for k in range(modes)]
-        for k, rows in enumerate(parts):
-            matrix[rows, rows] = self._device.gram(features * np.sqrt(gram[:, k, k]))
-            for j, columns in enumerate(parts[:k]):
-                matrix[rows, columns] = matrix[columns, rows] = (
-                    features * gram[:, k, j] @ features.T
-                )
+        for tile, (held, features) in self.features.blocks.items():
+            block = np.empty((modes, len(features)) * 2)
+            for k in range(modes):
+                block[k, :, k] = self._device.gram(features * np.sqrt(gram[held, k, k]))
+                for j in range(k):
+                    block[k, :, j] = block[j, :, k] = features * gram[held, k, j] @ features.T
+            starts = range(start, start + modes * units, units)
+            add_block(matrix, block.reshape(modes * len(features), -1), tile, starts)
         return [matrix] if unknowns.whole else [*[matrix] * unknowns.modes, np.zeros((1, 1))]
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from flowmend.flow.layer import Layer
+from flowmend.flow.tiles import Index, Table, tables, tiles_for
 
 VELOCITY = ("u", "v", "w")
 
@@ -46,14 +48,18 @@ class Observations:
         """How many values of velocity each time (axis 0) or each place (axis 1) has."""
         return np.sum([column.counts.sum(axis=axis) for column in self.velocities.values()], axis=0)
 
-    def responses(self, layer: Layer, fields: Iterable[str]) -> dict[str, np.ndarray]:
-        """What each unit adds to a reading at each place, as (units, places)."""
-        fields = list(fields)
+    def responses(self, layer: Layer, fields: Iterable[str]) -> dict[str, Table]:
+        """What each unit adds to a reading at each place."""
+        margin = np.abs(self.window[1] - self.places).max() if self.window else 0.0
+        tiles = tiles_for(layer, self.places, 1, margin)
+        return tables(layer, self.places, tiles, partial(self._responses, list(fields)))
+
+    def _responses(self, fields: list[str], layer: Layer, held: Index) -> dict[str, np.ndarray]:
         averaged = [name for name in fields if self.window and name in VELOCITY]
         points = [name for name in fields if name not in averaged]
-        result: dict[str, Any] = layer.responses(self.places, points) if points else {}
+        result: dict[str, Any] = layer.responses(self.places[held], points) if points else {}
         for share, nodes in zip(*self.window or (), strict=True):
-            for name, response in layer.responses(nodes, averaged).items():
+            for name, response in layer.responses(nodes[held], averaged).items():
                 result[name] = result.get(name, 0) + share * response
         return {name: result[name] for name in fields}
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from flowmend.flow.terms import Term
+from flowmend.flow.tiles import Tile, add_block
 from flowmend.flow.unknowns import Unknowns
 from flowmend.solve.device import Device
 from flowmend.solve.gauss_newton import Squares
@@ -125,39 +126,39 @@ class Physics:
                 if key[0] == head:
                     part = self._modes[order].T @ (slope * value)
                     fields[row.term, key] = fields.get((row.term, key), 0) + part
-        parts = (field @ term.features[key].T for (term, key), field in fields.items())
+        parts = (term.features[key].gathered(field) for (term, key), field in fields.items())
         return sum(parts, np.zeros(self._unknowns.shape[1:]))
 
-    def _gram(self, first: int, stride: int) -> np.ndarray:
+    def _add_gram(self, gram: np.ndarray, first: int, stride: int) -> None:
         """JᵀJ over the channels, with each place at one instant: first + stride × its number."""
-        units, count = self._unknowns.units, len(self._channels)
-        gram = np.zeros((count, units, count, units))
-        for channels, rows in self._groups.items():
-            counts = [row.value.shape[1] for row in rows]
-            jacobian = np.zeros((len(channels), units, sum(counts)))
-            for row, size, end in zip(rows, counts, np.cumsum(counts), strict=True):
-                at = (first + stride * np.arange(size)) % len(row.value), np.arange(size)
+        units = self._unknowns.units
+        for (tile, channels), rows in self._groups.items():
+            blocks = [{k: row.term.features[k].blocks[tile] for k, _ in row.slopes} for row in rows]
+            sizes = [next(iter(block.values()))[1].shape for block in blocks]
+            ends = np.cumsum([size[1] for size in sizes])
+            jacobian = np.zeros((len(channels), sizes[0][0], ends[-1]))
+            for row, block, (height, size), end in zip(rows, blocks, sizes, ends, strict=True):
                 for (key, order), slope in row.slopes.items():
+                    held, features = block[key]
+                    places = np.arange(slope.shape[1])[held]
+                    factors = slope[(first + stride * places) % len(slope), places]
                     part = jacobian[channels.index((key[0], order)), :, end - size : end]
-                    for top in range(0, units, 32):  # few enough rows to stay in the cache
-                        part[top : top + 32] += row.term.features[key][top : top + 32] * slope[at]
-            own = self._device.gram(jacobian.reshape(-1, sum(counts)))
-            if len(self._groups) == 1 and len(channels) == count:
-                return own
-            own = own.reshape(jacobian.shape[:2] * 2)
-            for (c, one), (d, other) in product(enumerate(channels), repeat=2):
-                gram[self._channels.index(one), :, self._channels.index(other)] += own[c, :, d]
-        return gram.reshape(count * units, -1)
+                    for top in range(0, height, 32):  # few enough rows to stay in the cache
+                        part[top : top + 32] += features[top : top + 32] * factors
+            own = self._device.gram(jacobian.reshape(-1, ends[-1]))
+            add_block(gram, own, tile, [self._channels.index(c) * units for c in channels])
 
     @cached_property
-    def _groups(self) -> dict[tuple[Channel, ...], list[Rows]]:
-        """The rows, by the channels that they touch. With two heads, parting them does not pay."""
-        groups: dict[tuple[Channel, ...], list[Rows]] = {}
+    def _groups(self) -> dict[tuple[Tile, tuple[Channel, ...]], list[Rows]]:
+        """The rows, by tile and by the channels that they touch. With two heads, parting the
+        channels does not pay."""
+        groups: dict[tuple[Tile, tuple[Channel, ...]], list[Rows]] = {}
         few = len(self._unknowns.all_heads) == 2
         for row in self._rows:
             touched = {(key[0], order) for key, order in row.slopes}
             channels = tuple(channel for channel in self._channels if few or channel in touched)
-            groups.setdefault(channels, []).append(row)
+            for tile in next(iter(row.term.features.values())).blocks:
+                groups.setdefault((tile, channels), []).append(row)
         return groups
 
     def _folded(self, grams: np.ndarray, channels: list[Channel], moments: Any) -> np.ndarray:
@@ -173,11 +174,17 @@ class Physics:
 
     def _whole(self) -> np.ndarray:
         modes, unknowns = self._modes, self._unknowns
-        grams = np.array([self._gram(instant, 0) for instant in range(len(modes[0]))])
-        matrix = self._folded(
-            grams, self._channels, lambda a, b: modes[a][:, :, None] * modes[b][:, None, :]
-        )
-        matrix = np.pad(matrix, (0, 1))
+        size = len(self._channels) * unknowns.units
+        if len(modes) == 1:  # a steady flow, whose one mode is one
+            self._add_gram(matrix := np.zeros((size + 1, size + 1)), 0, 0)
+        else:
+            grams = np.zeros((len(modes[0]), size, size))
+            for instant, gram in enumerate(grams):
+                self._add_gram(gram, instant, 0)
+            matrix = self._folded(
+                grams, self._channels, lambda a, b: modes[a][:, :, None] * modes[b][:, None, :]
+            )
+            matrix = np.pad(matrix, (0, 1))
         matrix[-1] = matrix[:, -1] = self._gather(
             [row.by_viscosity for row in self._rows], unknowns.all_heads
         )
@@ -188,8 +195,11 @@ class Physics:
     def _by_mode(self) -> list[np.ndarray]:
         """Each mode's block, as though the flow's variation were unrelated to the mode's."""
         modes, unknowns, instants = self._modes, self._unknowns, len(self._modes[0])
-        gram = (self._gram(0, 7) + self._gram(instants // 2, 11)) * (instants / 2)
         channels = self._channels
+        gram = np.zeros((len(channels) * unknowns.units,) * 2)
+        self._add_gram(gram, 0, 7)
+        self._add_gram(gram, instants // 2, 11)
+        gram *= instants / 2
         if unknowns.eliminates_pressure:
             gram, channels = self._eliminated(gram, np.diag(self._precision)), channels[1:]
         means = np.einsum("ajk,bjk->kab", modes, modes)[..., None, None, None] / instants

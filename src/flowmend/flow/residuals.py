@@ -57,6 +57,8 @@ def _variances(state: State, name: str, places: np.ndarray) -> np.ndarray:
     start = (misfit.head - unknowns.eliminates_pressure) * unknowns.units
     own, read = slice(start, start + unknowns.units), np.zeros(len(misfit.used), dtype=bool)
     read[places] = True
-    features, result = misfit.features[:, read], np.zeros(len(read))
-    result[read] = np.einsum("up,up->p", state.step.covariances[0][own, own] @ features, features)
+    covariance, result = state.step.covariances[0][own, own], np.zeros(len(read))
+    for tile, (held, block) in misfit.features.blocks.items():
+        features, near = block[:, read[held]], covariance[tile.units][:, tile.units]
+        result[np.arange(len(read))[held][read[held]]] = ((near @ features) * features).sum(axis=0)
     return np.maximum(result, 0)

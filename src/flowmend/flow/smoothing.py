@@ -73,7 +73,7 @@ def _through_plane(state: State) -> float:
     some = slice(first, first + min(int(samples / (8 * modes)) + 1, _POTENTIALS))
     gram, load = 0, 0
     # A unit's gradient is its curl turned by a right angle.
-    for misfit, slope in ((u, -v.features[some]), (v, u.features[some])):
+    for misfit, slope in ((u, -v.features.dense(some)), (v, u.features.dense(some))):
         counts = np.einsum("pkk->p", misfit.moments.gram) * state.used / modes
         gram += state.setting.device.gram(slope * np.sqrt(counts))
         load += slope @ misfit.excess(state.weights)

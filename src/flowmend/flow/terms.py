@@ -1,6 +1,6 @@
 """Where the equations and the boundary conditions are imposed, and what they miss there."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,6 +15,7 @@ from flowmend.flow.lattice import Lattice
 from flowmend.flow.layer import Derivative, Layer
 from flowmend.flow.scales import GAUGES
 from flowmend.flow.streamlines import streamlines
+from flowmend.flow.tiles import EVERYWHERE, Table, Tile, tables, tiles_for
 from flowmend.flow.volume import Grid
 from flowmend.solve.linear import Linear
 
@@ -37,6 +38,7 @@ class Term:
         weights: Any = 1.0,
         cells: Any = None,  # the lattice's cell at each place
         features: Features | None = None,
+        tiles: Sequence[Tile] = (EVERYWHERE,),
     ) -> None:
         self.places, self.weights, self.cells = places, weights, cells
         self._layer, self._residuals = layer, residuals
@@ -48,7 +50,12 @@ class Term:
             return 0.0
 
         residuals(note, 0.0)
-        self.features = features(needed) if features else layer.features(places, needed)
+        if features:
+            self.features = {key: Table.of(values) for key, values in features(needed).items()}
+        else:
+            self.features = tables(
+                layer, places, tiles, lambda some, held: some.features(places[held], needed)
+            )
 
     def fields(self, weights: np.ndarray, modes: list[np.ndarray]) -> equations.Fields:
         """The network's fields as (instants, places), for modes in time and perhaps their rates."""
@@ -103,8 +110,11 @@ class Terms:
         sizes = lattice.sizes[cells]
         areas = sizes**dimensions * np.where(np.arange(len(places)) < len(inner), 2 / count, 0.03)
         weights = np.sqrt(areas * 16 * sizes)
-        shape = _shape(lattice)
-        balances = [Term(layer, places, b, weights, cells) for b in _balances(form, shape)]
+        tiles = tiles_for(layer, places, dimensions)
+        balances = [
+            Term(layer, places, balance, weights, cells, tiles=tiles)
+            for balance in _balances(form, _shape(lattice))
+        ]
 
         corners = edges.singular if layer.curl else []
         identities = [_corner_pressures(layer, corners)] if corners else []
@@ -122,7 +132,7 @@ class Terms:
             sizes, given = lattice.sizes[rim.cells], edges.given(boundary, rim.places)
             residuals = partial(_condition, boundary.kind, form, rim, sizes, given)
             weights = 10 * sizes ** ((dimensions - 1) / 2)
-            boundaries.append(Term(layer, rim.places, residuals, weights, rim.cells))
+            boundaries.append(Term(layer, rim.places, residuals, weights, rim.cells, tiles=tiles))
         if layer.curl and isinstance(lattice, Lattice):
             identities += [_streamline(run, edges, layer) for run in streamlines(edges, lattice)]
         return cls(form, lattice, corners, modes, pace, balances, areas, boundaries, identities)

@@ -1,5 +1,6 @@
 """The cubic-cost matrix work of a fit, written once for NumPy on a CPU and JAX on a GPU."""
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -11,6 +12,7 @@ from flowmend.errors import InputError, needs_extra
 # Added to a unit diagonal. It damps only directions that double precision cannot resolve.
 _JITTER = 1e-13
 _THREADED = 2e8  # multiplications, below which threads cost more than they save
+_BAND = 128  # rows
 
 
 def keep_freed_memory() -> None:
@@ -64,7 +66,7 @@ class Device:
 
     def inverse(self, matrix: np.ndarray) -> np.ndarray:
         """The inverse of a positive definite matrix."""
-        return self.gram(self._invert(self._factor(matrix)).T)
+        return self._square(self._invert(self._factor(matrix)).T, upper=True)
 
     def root(self, matrix: np.ndarray) -> np.ndarray:
         """A matrix R with R.T @ R equal to a positive semidefinite matrix."""
@@ -76,9 +78,9 @@ class Device:
         Returns the Schur complement C − B.T A⁻¹ B, a root R of A⁻¹ = R.T R, and R B.
         """
         lower = self._factor(matrix)
-        rest = lower[count:, count:]
-        parts = self.gram(rest), self._invert(lower[:count, :count]), lower[count:, :count].T
-        return tuple(self._home(part) for part in parts)
+        rest = self._square(lower[count:, count:], upper=False)
+        root, coupling = self._invert(lower[:count, :count]), lower[count:, :count].T
+        return rest, self._home(root), np.array(coupling)
 
     def _factor(self, matrix: np.ndarray) -> Any:
         diagonal = matrix.diagonal().copy()
@@ -109,9 +111,31 @@ class Device:
             return self.xp.linalg.inv(lower / pivots[:, None]) / pivots
         top, bottom = self._invert(lower[:half, :half]), self._invert(lower[half:, half:])
         with self.working_on(2 * half**3):
-            corner = -(bottom @ (lower[half:, :half] @ top))
+            corner = self._times(top.T, -lower[half:, :half].T, upper=True).T
+            corner = self._times(bottom, corner, upper=False)
         join = self.xp.concatenate
         return join([join([top, self.xp.zeros(corner.T.shape)], 1), join([corner, bottom], 1)])
 
+    def _times(self, triangle: Any, other: Any, upper: bool) -> Any:
+        """triangle @ other"""
+        parts = [triangle[band, full] @ other[full] for band, full in _bands(len(triangle), upper)]
+        return self.xp.concatenate(parts)
+
+    def _square(self, triangle: Any, upper: bool) -> np.ndarray:
+        """triangle @ triangle.T"""
+        result = np.empty(triangle.shape)
+        with self.working_on(len(triangle) ** 3 / 6):
+            for band, full in _bands(len(triangle), upper):
+                longer = slice(band.stop) if upper else slice(band.start, None)
+                part = self._home(triangle[band, full] @ triangle[longer, full].T)
+                result[band, longer], result[longer, band] = part, part.T
+        return result
+
     def _home(self, array: Any) -> np.ndarray:
         return np.require(array, requirements="W")
+
+
+def _bands(size: int, upper: bool) -> Iterator[tuple[slice, slice]]:
+    """Bands of a triangle's rows, each with the columns in which it is not all zero."""
+    for start in range(0, size, _BAND):
+        yield slice(start, start + _BAND), slice(start, None) if upper else slice(start + _BAND)
