@@ -82,11 +82,12 @@ def test_strains_are_the_slopes_of_the_evidence(seed):
         assert slope == pytest.approx((up - down) / (2 * tiny), abs=1e-4)
 
 
-@given(seeds, st.integers(2, 90))
+@given(seeds, st.integers(2, 300))
 def test_elimination_leaves_the_schur_complement(seed, size):
     rows = np.random.default_rng(seed).normal(size=(size, 3 * size))
     matrix, count = rows @ rows.T, size // 2
-    reduced, root, coupling = Device().eliminate(matrix, count)
+    parts = matrix[:count, :count], matrix[None, :count, count:], matrix[count:, count:]
+    reduced, root, (coupling,) = Device().eliminate(*parts)
     np.testing.assert_allclose(
         np.linalg.inv(reduced), np.linalg.inv(matrix)[count:, count:], atol=1e-8
     )

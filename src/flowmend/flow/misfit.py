@@ -96,15 +96,24 @@ class Misfit:
         modes, units = gram.shape[1], unknowns.units
         matrix = np.zeros((len(unknowns.blocks[0]),) * 2)
         start = (self.head - unknowns.eliminates_pressure) * modes * units
+        # The places' matrices in time are mixtures of a few: of just one, on a grid with no gaps.
+        shares, sizes, patterns = np.linalg.svd(gram.reshape(len(gram), -1), full_matrices=False)
+        rank = max(np.count_nonzero(sizes > 1e-13 * sizes[0]), 1)
+        shares, patterns = (shares * sizes).T[:rank], patterns[:rank].reshape(-1, modes, modes)
         for tile, (held, features) in self.features.blocks.items():
-            block = np.empty((modes, len(features)) * 2)
-            for k in range(modes):
-                block[k, :, k] = self._device.gram(features * np.sqrt(gram[held, k, k]))
-                for j in range(k):
-                    block[k, :, j] = block[j, :, k] = features * gram[held, k, j] @ features.T
+            grams = [self._weighted_gram(features, share[held]) for share in shares]
+            block = np.tensordot(patterns, grams, axes=(0, 0)).swapaxes(1, 2)
             starts = range(start, start + modes * units, units)
             add_block(matrix, block.reshape(modes * len(features), -1), tile, starts)
         return [matrix] if unknowns.whole else [*[matrix] * unknowns.modes, np.zeros((1, 1))]
+
+    def _weighted_gram(self, features: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """With weights of either sign."""
+        rows = features * np.sqrt(np.abs(weights))
+        gram = self._device.gram
+        if not (negative := weights < 0).any() or not (weights > 0).any():
+            return gram(rows) * np.sign(weights.sum())
+        return gram(rows.compress(~negative, axis=1)) - gram(rows.compress(negative, axis=1))
 
 
 def noise_of(

@@ -42,8 +42,9 @@ class Physics:
     ) -> None:
         self._rows, self._modes, self._unknowns, self._device = rows, modes, unknowns, device
         self._precision = pressure_precision
-        self._overlap = modes[0].T @ modes[0] / len(modes[0])
-        self._pressure_load = self._overlap @ weights[0] * pressure_precision
+        overlap = modes[0].T @ modes[0] / len(modes[0])
+        self._whiten = np.linalg.inv(np.linalg.cholesky(overlap))
+        self._pressure_load = overlap @ weights[0] * pressure_precision
         self._channels = [(head, 0) for head in unknowns.all_heads]
         self._channels += sorted({(k[0], n) for row in rows for k, n in row.slopes if n})
         self._values = [row.value for row in rows]
@@ -67,9 +68,10 @@ class Physics:
 
     def pressure_covariance(self, covariance: np.ndarray) -> np.ndarray:
         """Of the eliminated weights, given that of a block."""
-        response = self._root.T @ self._coupling[:, : len(covariance)]
-        spread = response @ self._device.root(covariance).T
-        return self._device.gram(np.hstack([self._root.T, spread]))
+        mix = self._whiten.T if self._unknowns.whole else np.ones((1, 1))
+        response = np.tensordot(mix, self._root.T @ self._couplings[..., : len(covariance)], 1)
+        spread = response.reshape(-1, len(covariance)) @ self._device.root(covariance).T
+        return self._device.gram(spread) + np.kron(mix @ mix.T, self._device.gram(self._root.T))
 
     def _times(self, step: np.ndarray) -> np.ndarray:
         return self._gather(self._settled(self._spread(step), 0.0)[1])
@@ -86,10 +88,7 @@ class Physics:
         if not self._unknowns.eliminates_pressure:
             return 0.0, values
         pull = self._backward("p", values) + load
-        pressure = -(pull.reshape(-1, len(self._root)) @ self._root.T @ self._root)
-        if not self._unknowns.whole:
-            pressure = np.linalg.solve(self._overlap, pressure)
-        pressure = pressure.reshape(pull.shape)
+        pressure = -self._whiten.T @ self._whiten @ (pull @ self._root.T @ self._root)
         return pressure, [a + b for a, b in zip(values, self._forward("p", pressure), strict=True)]
 
     def _spread(self, step: np.ndarray) -> Values:
@@ -161,53 +160,75 @@ class Physics:
                 groups.setdefault((tile, channels), []).append(row)
         return groups
 
-    def _folded(self, grams: np.ndarray, channels: list[Channel], moments: Any) -> np.ndarray:
-        """Σ over instants of (the channels' modes' products) ⊗ (their Gram matrix in space)."""
-        heads, units = [head for head, order in channels if not order], self._unknowns.units
-        grams = grams.reshape(len(grams), len(channels), units, len(channels), units)
-        modes = moments(0, 0).shape[1]
-        matrix = np.zeros((len(heads), modes, units) * 2)
-        for (c, (head, order)), (d, (other, its)) in product(enumerate(channels), repeat=2):
-            part = np.tensordot(moments(order, its), grams[:, c, :, d], axes=(0, 0))
-            matrix[heads.index(head), :, :, heads.index(other)] += part.swapaxes(1, 2)
-        return matrix.reshape(len(heads) * modes * units, -1)
-
     def _whole(self) -> np.ndarray:
         modes, unknowns = self._modes, self._unknowns
-        size = len(self._channels) * unknowns.units
+        size, first = len(self._channels) * unknowns.units, int(unknowns.eliminates_pressure)
+        by_viscosity = self._gather([row.by_viscosity for row in self._rows], unknowns.all_heads)
+        count = len(by_viscosity) - len(unknowns)  # of the eliminated weights
         if len(modes) == 1:  # a steady flow, whose one mode is one
-            self._add_gram(matrix := np.zeros((size + 1, size + 1)), 0, 0)
-        else:
-            grams = np.zeros((len(modes[0]), size, size))
-            for instant, gram in enumerate(grams):
-                self._add_gram(gram, instant, 0)
-            matrix = self._folded(
-                grams, self._channels, lambda a, b: modes[a][:, :, None] * modes[b][:, None, :]
-            )
-            matrix = np.pad(matrix, (0, 1))
-        matrix[-1] = matrix[:, -1] = self._gather(
-            [row.by_viscosity for row in self._rows], unknowns.all_heads
-        )
-        if not unknowns.eliminates_pressure:
-            return matrix
-        return self._eliminated(matrix, np.kron(self._overlap, np.diag(self._precision)))
+            self._add_gram(gram := np.zeros((size + 1, size + 1)), 0, 0)
+            gram[-1] = gram[:, -1] = by_viscosity
+            own, couplings, rest = gram[:count, :count], gram[:count, count:], gram[count:, count:]
+            return self._eliminated(own, couplings[None], rest) if count else gram
+        grams = np.zeros((len(modes[0]), size, size))
+        for instant, gram in enumerate(grams):
+            self._add_gram(gram, instant, 0)
+
+        def folded(these: list[Channel], times: list[np.ndarray], out: np.ndarray) -> None:
+            def moments(a: int, b: int) -> np.ndarray:
+                return times[a][:, :, None] * modes[b][:, None, :]
+
+            self._fold(grams, self._channels, these, self._channels[first:], moments, out)
+
+        rest, couplings = np.zeros((len(unknowns),) * 2), np.zeros((count, len(unknowns)))
+        folded(self._channels[first:], modes, rest[:-1, :-1])
+        rest[-1] = rest[:, -1] = by_viscosity[count:]
+        if not count:
+            return rest
+        # The pressure's own matrix is the same at each instant, so orthonormal modes part it.
+        folded(self._channels[:1], [modes[0] @ self._whiten.T], couplings[:, :-1])
+        couplings[:, -1] = (self._whiten @ by_viscosity[:count].reshape(unknowns.modes, -1)).ravel()
+        own = grams[:, : unknowns.units, : unknowns.units].sum(axis=0)
+        return self._eliminated(own, couplings.reshape(unknowns.modes, len(own), -1), rest)
 
     def _by_mode(self) -> list[np.ndarray]:
         """Each mode's block, as though the flow's variation were unrelated to the mode's."""
         modes, unknowns, instants = self._modes, self._unknowns, len(self._modes[0])
-        channels = self._channels
-        gram = np.zeros((len(channels) * unknowns.units,) * 2)
+        channels, units = self._channels, unknowns.units
+        gram = np.zeros((len(channels) * units,) * 2)
         self._add_gram(gram, 0, 7)
         self._add_gram(gram, instants // 2, 11)
         gram *= instants / 2
         if unknowns.eliminates_pressure:
-            gram, channels = self._eliminated(gram, np.diag(self._precision)), channels[1:]
+            parts = gram[:units, :units], gram[None, :units, units:], gram[units:, units:]
+            gram, channels = self._eliminated(*parts), channels[1:]
         means = np.einsum("ajk,bjk->kab", modes, modes)[..., None, None, None] / instants
-        blocks = [self._folded(gram[None], channels, lambda a, b, m=m: m[a, b]) for m in means]
+        blocks = [np.zeros((len(unknowns.heads) * units,) * 2) for _ in means]
+        for mean, block in zip(means, blocks, strict=True):
+            self._fold(gram[None], channels, channels, channels, lambda *at, m=mean: m[at], block)
         last = self._times(unknowns.vector_of(np.zeros(unknowns.shape), 1.0))[-1]
         return [*blocks, np.array([[last]])]
 
-    def _eliminated(self, matrix: np.ndarray, prior: np.ndarray) -> np.ndarray:
-        matrix[: len(prior), : len(prior)] += prior
-        reduced, self._root, self._coupling = self._device.eliminate(matrix, len(prior))
+    def _fold(
+        self,
+        grams: np.ndarray,
+        channels: list[Channel],
+        down: list[Channel],
+        across: list[Channel],
+        moments: Any,
+        out: np.ndarray,
+    ) -> None:
+        """Add, for some pairs of the channels of `grams`, Σ over instants of (their modes'
+        products) ⊗ (their Gram matrix in space)."""
+        units, modes = self._unknowns.units, moments(0, 0).shape[1]
+        grams = grams.reshape(len(grams), len(channels), units, len(channels), units)
+        out = out.reshape(-1, modes, units, out.shape[1] // (modes * units), modes, units)
+        for (head, order), (other, its) in product(down, across):
+            pair = grams[:, channels.index((head, order)), :, channels.index((other, its))]
+            part = np.tensordot(moments(order, its), pair, axes=(0, 0))
+            out[down.index((head, 0)), :, :, across.index((other, 0))] += part.swapaxes(1, 2)
+
+    def _eliminated(self, own: np.ndarray, couplings: np.ndarray, rest: np.ndarray) -> np.ndarray:
+        np.fill_diagonal(own, own.diagonal() + self._precision)
+        reduced, self._root, self._couplings = self._device.eliminate(own, couplings, rest)
         return reduced

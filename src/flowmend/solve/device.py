@@ -66,21 +66,27 @@ class Device:
 
     def inverse(self, matrix: np.ndarray) -> np.ndarray:
         """The inverse of a positive definite matrix."""
-        return self._square(self._invert(self._factor(matrix)).T, upper=True)
+        return self._square(self._invert(self._factor(matrix)).T)
 
     def root(self, matrix: np.ndarray) -> np.ndarray:
         """A matrix R with R.T @ R equal to a positive semidefinite matrix."""
         return self._home(self._factor(matrix).T)
 
-    def eliminate(self, matrix: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
-        """Minimise over the first unknowns of [[A, B], [B.T, C]].
+    def eliminate(
+        self, own: np.ndarray, couplings: np.ndarray, rest: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Minimise over groups of unknowns that each have the matrix A, and a coupling B to the
+        rest, whose matrix is C.
 
-        Returns the Schur complement C − B.T A⁻¹ B, a root R of A⁻¹ = R.T R, and R B.
+        Returns the Schur complement C − Σ B.T A⁻¹ B, a root R of A⁻¹ = R.T R, and each R B.
         """
-        lower = self._factor(matrix)
-        rest = self._square(lower[count:, count:], upper=False)
-        root, coupling = self._invert(lower[:count, :count]), lower[count:, :count].T
-        return rest, self._home(root), np.array(coupling)
+        lower = self._factor(own)
+        with self.working_on(len(own) * couplings.size / 2):
+            solved = self._home(self._solve(lower, self.xp.asarray(couplings)))
+        reduced = self.gram(solved.reshape(-1, len(rest)).T)
+        np.subtract(rest, reduced, out=reduced)
+        np.fill_diagonal(reduced, reduced.diagonal() + _JITTER * rest.diagonal())
+        return reduced, self._home(self._invert(lower)), solved
 
     def _factor(self, matrix: np.ndarray) -> Any:
         diagonal = matrix.diagonal().copy()
@@ -116,19 +122,27 @@ class Device:
         join = self.xp.concatenate
         return join([join([top, self.xp.zeros(corner.T.shape)], 1), join([corner, bottom], 1)])
 
+    def _solve(self, lower: Any, loads: Any) -> Any:
+        """Forward substitution, by halves. The triangle's inverse would round too coarsely."""
+        half = len(lower) // 2
+        if half < 16:
+            return self._invert(lower) @ loads
+        top = self._solve(lower[:half, :half], loads[:, :half])
+        bottom = self._solve(lower[half:, half:], loads[:, half:] - lower[half:, :half] @ top)
+        return self.xp.concatenate([top, bottom], axis=1)
+
     def _times(self, triangle: Any, other: Any, upper: bool) -> Any:
         """triangle @ other"""
         parts = [triangle[band, full] @ other[full] for band, full in _bands(len(triangle), upper)]
         return self.xp.concatenate(parts)
 
-    def _square(self, triangle: Any, upper: bool) -> np.ndarray:
-        """triangle @ triangle.T"""
-        result = np.empty(triangle.shape)
-        with self.working_on(len(triangle) ** 3 / 6):
-            for band, full in _bands(len(triangle), upper):
-                longer = slice(band.stop) if upper else slice(band.start, None)
-                part = self._home(triangle[band, full] @ triangle[longer, full].T)
-                result[band, longer], result[longer, band] = part, part.T
+    def _square(self, upper: Any) -> np.ndarray:
+        """upper @ upper.T"""
+        result = np.empty(upper.shape)
+        with self.working_on(len(upper) ** 3 / 6):
+            for band, full in _bands(len(upper), upper=True):
+                part = self._home(upper[band, full] @ upper[: band.stop, full].T)
+                result[band, : band.stop], result[: band.stop, band] = part, part.T
         return result
 
     def _home(self, array: Any) -> np.ndarray:
