@@ -47,6 +47,17 @@ class Misfit:
         self.head = head
         self.features, self._unknowns, self._device = features, unknowns, device
 
+    def of_all(self) -> "Misfit":
+        """The same over every place."""
+        shared = self.head, self.moments, self.features
+        every, rest = (
+            Misfit(*shared, used, self._unknowns, self._device)
+            for used in (np.ones_like(self.used), ~self.used)
+        )
+        if self._unknowns.whole:
+            every.blocks = [self.blocks[0] + rest.blocks[0]]
+        return every
+
     def errors(self, weights: np.ndarray) -> np.ndarray:
         """The sum of squared errors at every place, used or not."""
         fields, moments = self.fields(weights), self.moments
@@ -99,7 +110,8 @@ class Misfit:
         # The places' matrices in time are mixtures of a few: of just one, on a grid with no gaps.
         shares, sizes, patterns = np.linalg.svd(gram.reshape(len(gram), -1), full_matrices=False)
         rank = max(np.count_nonzero(sizes > 1e-13 * sizes[0]), 1)
-        shares, patterns = (shares * sizes).T[:rank], patterns[:rank].reshape(-1, modes, modes)
+        shares = (shares * sizes).T[:rank] * self.used
+        patterns = patterns[:rank].reshape(-1, modes, modes)
         for tile, (held, features) in self.features.blocks.items():
             grams = [self._weighted_gram(features, share[held]) for share in shares]
             block = np.tensordot(patterns, grams, axes=(0, 0)).swapaxes(1, 2)
@@ -109,11 +121,13 @@ class Misfit:
 
     def _weighted_gram(self, features: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """With weights of either sign."""
-        rows = features * np.sqrt(np.abs(weights))
-        gram = self._device.gram
-        if not (negative := weights < 0).any() or not (weights > 0).any():
-            return gram(rows) * np.sign(weights.sum())
-        return gram(rows.compress(~negative, axis=1)) - gram(rows.compress(negative, axis=1))
+        total = np.zeros((len(features),) * 2)
+        for sign in (1, -1):
+            if (some := sign * weights > 0).any():
+                rows = features.compress(some, axis=1)
+                rows *= np.sqrt(sign * weights[some])
+                total += sign * self._device.gram(rows)
+        return total
 
 
 def noise_of(

@@ -108,6 +108,11 @@ class State:
         """About the error in the velocity vector that the noise causes."""
         return float(np.sqrt(len(self.layer.form.axes) * self.freedom.sum() / self.information))
 
+    @property
+    def viscosity_doubt(self) -> float:
+        """About its relative error. What the network cannot balance does not average out."""
+        return np.sqrt(self.step.covariances[-1][-1, -1]) / self.viscosity + 0.6 * self.imbalance
+
     def grow(self, lattice: Lattice | Spectrum) -> None:
         layer = layer_on(lattice, self.setting.edges, self.layer.form.leaky)
         self.weights = np.pad(self.weights, [(0, 0), (0, 0), (0, len(layer) - len(self.layer))])
@@ -117,7 +122,7 @@ class State:
 
     def use_all_readings(self) -> None:
         self.used = np.ones_like(self.used)
-        self._read()
+        self.misfits = {name: misfit.of_all() for name, misfit in self.misfits.items()}
 
     def reweigh(self, observations: Observations) -> None:
         """Go on with the same places and times, but other weights on their readings."""
@@ -133,6 +138,12 @@ class State:
             if not self.setting.review(self):
                 break
         self._alone = self.weights, self.variances, self.freedom
+
+    def couple(self) -> None:
+        """Make ready for the equations."""
+        alone, self.unknowns = self.unknowns, replace(self.unknowns, coupled=True)
+        if self.unknowns.whole != alone.whole:
+            self._read()
 
     def improve(self, revisions: int) -> float:
         """Take one Gauss–Newton step with the equations. Returns its size, as a speed."""
@@ -151,13 +162,12 @@ class State:
         self._solve(revisions)
         change, left = self.physics.outcome(self.step.step)
         trust.expect(left)
-        size = terms.speed(change)
-        share = _LONGEST_STEP / max(size, _LONGEST_STEP)
+        share = _LONGEST_STEP / max(terms.speed(change), _LONGEST_STEP)
         self.weights = self.weights + share * change
         self.viscosity *= float(np.clip(1 + share * self.step.step[-1] / self.viscosity, 1 / 3, 3))
         if not np.isfinite(self.weights).all():
             raise FloatingPointError("the weights are no longer finite")
-        return size
+        return terms.usual_speed(change)
 
     def revise_trust(self) -> None:
         most = float(np.clip(self.information, 1e4, 1e9))  # past which rounding would rule
@@ -197,9 +207,8 @@ class State:
 
     def _lay_out(self) -> None:
         moments, layer = self.setting.moments, self.layer
-        self.unknowns = Unknowns(
-            layer.heads, len(self.setting.timeline), len(layer), "p" not in moments
-        )
+        shape = layer.heads, len(self.setting.timeline), len(layer)
+        self.unknowns = Unknowns(*shape, "p" not in moments, coupled=self.physics is not None)
         vars(self).pop("terms", None)
         self._responses = self.setting.observations.responses(layer, moments)
         self._read()

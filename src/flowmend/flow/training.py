@@ -12,12 +12,14 @@ from flowmend.flow.shortfall import left_out, take_in_held_out, unbalanced
 from flowmend.flow.smoothing import smoothed
 from flowmend.flow.state import Setting, State, layer_on
 from flowmend.flow.timeline import Modes, Timeline
+from flowmend.flow.unknowns import LARGEST_WHOLE
 from flowmend.flow.worth import Worth
 from flowmend.solve.device import Device
 
 Progress = Callable[[float, str], None]  # the share done, and what is under way
 _MOST_HELD_OUT = 1000  # places
 _INTRICATE = 0.015  # an imbalance that earns a flow a larger network
+_UNRESOLVED = 0.06  # one for which an unsteady fit gives up being solved directly
 _MOST_REVISED = 1100  # unknowns up to which the prior is revised twice a step
 _MOST_COUPLED = 1500  # unknowns up to which an unsteady fit grows for the equations' sake
 
@@ -78,6 +80,7 @@ def train(
         if worth.upheavals == upheavals:
             break
     progress(0.3, "Imposing the equations")
+    state.couple()
     _converge(state, effort.steps + 1, effort.tolerance)
     _review(state, worth, effort, grown=not effort.rounds)
     if effort.rounds:
@@ -154,7 +157,8 @@ def _converge(state: State, steps: int, tolerance: float) -> None:
         cheap = state.unknowns.modes == 1 and len(state.unknowns) < _MOST_REVISED
         size = state.improve(2 if cheap else int(state.unknowns.whole))
         state.revise_trust()
-        settled = step and abs(np.log(state.viscosity / before[0])) < 0.02
+        moved = abs(np.log(state.viscosity / before[0]))
+        settled = step and (moved < 0.02 or moved < state.viscosity_doubt / 2)
         if (
             settled
             and np.median(state.trust.firmness) < 3 * before[1]
@@ -168,18 +172,26 @@ def _slight(change: float, state: State, tolerance: float) -> bool:
     return change < max(2 * tolerance, 0.4 * state.error)
 
 
+def _most_units(state: State, effort: Effort) -> int:
+    unknowns, intricate = state.unknowns, state.imbalance > _INTRICATE
+    if unknowns.modes == 1:
+        return int(effort.units * (1.8 if intricate and len(state.layer.heads) == 2 else 1))
+    if unknowns.whole and state.imbalance < _UNRESOLVED:
+        # A direct solution is worth more than units: it tunes the prior and has exact error bars.
+        most = LARGEST_WHOLE - 100 if intricate else _MOST_COUPLED
+        return min(effort.units, most // (unknowns.modes * len(unknowns.heads)))
+    return effort.units
+
+
 def _refine(state: State, effort: Effort, progress: Progress) -> None:
-    most, steady = effort.units, state.unknowns.modes == 1
-    if state.unknowns.whole and not steady and state.imbalance < _INTRICATE:
-        most = min(most, _MOST_COUPLED // (state.unknowns.modes * len(state.unknowns.heads)))
+    steady = state.unknowns.modes == 1
     for done in range(effort.rounds):
         # A small network can meet the equations and yet be too stiff to show what edges might do.
         if (done > 1 or not steady) and state.imbalance < 0.1 * max(state.error, effort.tolerance):
             return
         before = state.weights
-        if steady and len(state.layer.heads) == 2:
-            most = int(effort.units * (1.8 if state.imbalance > _INTRICATE else 1))
-        lattice = growth.finer(state, [growth.unexplained(state), growth.unbalanced(state)], most)
+        misses = [growth.unexplained(state), growth.unbalanced(state)]
+        lattice = growth.finer(state, misses, _most_units(state, effort))
         if lattice is state.lattice:
             return
         progress(0.45 + 0.45 * done / effort.rounds, f"Refining to {len(lattice)} cells")

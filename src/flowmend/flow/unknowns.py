@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-_LARGEST_WHOLE = 2200  # unknowns; an unsteady problem with more is solved mode by mode
+LARGEST_WHOLE = 2200  # unknowns; an unsteady problem with more is solved mode by mode
+_LARGEST_UNCOUPLED = 500  # the same for the readings alone, which hardly couple the modes
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Unknowns:
     modes: int
     units: int
     eliminates_pressure: bool
+    coupled: bool = True  # by the equations
 
     def __len__(self) -> int:
         return len(self.heads) * self.modes * self.units + 1
@@ -36,7 +38,8 @@ class Unknowns:
 
     @property
     def whole(self) -> bool:
-        return self.modes == 1 or len(self) <= _LARGEST_WHOLE
+        most = LARGEST_WHOLE if self.coupled else _LARGEST_UNCOUPLED
+        return self.modes == 1 or len(self) <= most
 
     @cached_property
     def blocks(self) -> list[np.ndarray]:
