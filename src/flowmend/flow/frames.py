@@ -9,6 +9,7 @@ from flowmend.flow.observations import Observations
 _WINDOW = 15  # frames whose breaks show the usual one
 _NEGLIGIBLE = 1e-4  # of the speed
 _PATTERNS = 6
+_ENOUGH = 20  # values
 _MOST_ENTRIES = 2_000_000
 
 
@@ -31,7 +32,8 @@ def sound_frames(observations: Observations) -> np.ndarray:
         misses = _misses(times[kept], frames[kept], 9)
         most = 4 * _usual_size(misses)[:, None]
         along = np.nan_to_num(np.clip(misses, -most, most)) @ patterns
-        return np.linalg.norm(along, axis=1) / np.sqrt(len(patterns))
+        counts = np.isfinite(misses).sum(axis=1)
+        return np.linalg.norm(along, axis=1) / np.sqrt(np.where(counts, counts, np.nan))
 
     # Each pass drops the worst frame of every stretch; a bad frame also taints its neighbours.
     for _ in range(4):
@@ -55,7 +57,7 @@ def _broken(
     """
     before, after = breaks_of(rows), np.zeros(len(rows))
     if (bad := _stand_out(before, ratio)).any():
-        after[~bad] = breaks_of(rows[~bad])
+        after[~bad] = np.nan_to_num(breaks_of(rows[~bad]))
         gone = np.lib.stride_tricks.sliding_window_view(np.pad(after, 2), 5).max(1) < 0.4 * before
         gone[1:-1] |= runs
         bad &= gone
@@ -63,16 +65,17 @@ def _broken(
 
 
 def _stand_out(breaks: np.ndarray, ratio: float) -> np.ndarray:
-    windows = np.lib.stride_tricks.sliding_window_view(breaks, _WINDOW)
-    around = windows[np.clip(np.arange(len(breaks)) - _WINDOW // 2, 0, len(windows) - 1)]
-    usual = np.maximum(np.median(around, axis=1), max(_NEGLIGIBLE, np.median(breaks)))
-    return (breaks == around.max(axis=1)) & (breaks > ratio * usual)
+    """Where most frames cannot be judged, and their break is NaN, none stands out."""
+    starts = np.clip(np.arange(len(breaks)) - _WINDOW // 2, 0, len(breaks) - _WINDOW)
+    around, known = starts[:, None] + np.arange(_WINDOW), np.nan_to_num(breaks, nan=np.inf)
+    usual = np.maximum(np.median(known[around], axis=1), max(_NEGLIGIBLE, np.median(known)))
+    return (breaks == np.fmax.reduce(breaks[around], axis=1)) & (breaks / ratio > usual)
 
 
 def _usual_size(misses: np.ndarray) -> np.ndarray:
     """Each frame's upper quartile, which a few spurious vectors do not move."""
     sizes, counts = np.sort(np.abs(misses), axis=1), np.isfinite(misses).sum(axis=1)
-    return np.nan_to_num(sizes[np.arange(len(sizes)), 3 * counts // 4])
+    return sizes[np.arange(len(sizes)), 3 * counts // 4]
 
 
 def _patterns(frames: np.ndarray) -> np.ndarray:
@@ -97,4 +100,8 @@ def _misses(times: np.ndarray, frames: np.ndarray, count: int) -> np.ndarray:
     stencils /= np.linalg.norm(stencils, axis=1, keepdims=True) + 1e-12
     # The frames at either end may share one stencil, and the outermost takes the blame.
     stencils *= 1 + 1e-6 * np.abs(own - count // 2)[:, None]
-    return sum((stencils[:, [n]] * frames[near[:, n]] for n in range(count)), np.zeros(1))
+    misses = sum((stencils[:, [n]] * frames[near[:, n]] for n in range(count)), np.zeros(1))
+    # Among gaps, a few places that happen to be read in all those frames cannot speak for one.
+    enough = np.minimum(_ENOUGH, np.isfinite(frames).sum(axis=1) / 2)
+    misses[np.isfinite(misses).sum(axis=1) < enough] = np.nan
+    return misses
