@@ -26,6 +26,12 @@ def test_levels_alone_are_known_to_their_sensors_noise(tmp_path):
     assert (tmp_path / "report.html").read_text("utf-8").count("<img") == 2
 
 
+@pytest.mark.filterwarnings("error:Glyph")
+def test_names_that_the_font_lacks_stand_in_the_caption(tmp_path):
+    flowmend.plan(TOWN, {"sensor": [LEVEL | {"name": "水位計"}, TAP]}, 9, tmp_path)
+    assert (tmp_path / "report.html").read_text("utf-8").count("[1] is 水位計.") == 2
+
+
 def test_a_plan_beats_sensors_at_random_and_keeps_off_forbidden_places():
     def installed(ids):
         return flowmend.plan(TOWN, {"sensor": TAP, "installed": {"sensor": "tap", "at": ids}}, 0)

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
+from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.font_manager import findfont, get_font
 from matplotlib.ticker import LogFormatter
 
 from flowmend.planning.flows import FlowGround
@@ -24,9 +25,22 @@ _MARKERS = "os^DvP*"
 _MOST_ROWS = 300
 
 
+class _Names(dict[str, int]):
+    """The names in one figure. Those that its font cannot draw are numbered, for the caption."""
+
+    def shown(self, name: str) -> str:
+        if all(map(get_font(findfont("DejaVu Sans")).get_char_index, map(ord, name))):
+            return name
+        return f"[{self.setdefault(name, len(self) + 1)}]"
+
+    @property
+    def key(self) -> str:
+        return "".join(f" [{number}] is {name}." for name, number in self.items())
+
+
 def plan_report(proposal: Proposal, plan: Plan) -> str:
     summary, table = plan.summary, plan.table.head(_MOST_ROWS)
-    with mpl.rc_context(STYLE):  # type: ignore[arg-type]
+    with style.context(["default", STYLE]):
         sections = [Section("The layout", [_layout(proposal)])]
         if proposal.curves:
             sections.append(Section("Error against budget", [_curves(proposal, summary)]))
@@ -38,8 +52,9 @@ def plan_report(proposal: Proposal, plan: Plan) -> str:
 
 
 def _layout(proposal: Proposal) -> Plot:
-    ground = proposal.ground
-    figure, factors, caption = _flow(ground) if isinstance(ground, FlowGround) else _map(ground)
+    ground, names = proposal.ground, _Names()
+    drawn = _flow(ground) if isinstance(ground, FlowGround) else _map(ground, names)
+    figure, factors, caption = drawn
     axes, places = figure.axes[0], ground.room.places[:, :2] / factors
     for area in proposal.catalogue.forbidden:
         if area.shape:
@@ -47,8 +62,9 @@ def _layout(proposal: Proposal) -> Plot:
             axes.fill(*outline, fill=False, hatch="///", color="0.4", linewidth=0.5, zorder=2.6)
     if shape := proposal.catalogue.target.area.shape:
         axes.plot(*(shape.rings[0] / factors).T, "--", color="#c2410c", label="target", zorder=2.7)
-    _sensors(axes, proposal, places)
-    return Plot(figure, caption + " Hatching is forbidden." * bool(proposal.catalogue.forbidden))
+    _sensors(axes, proposal, places, names)
+    caption += " Hatching is forbidden." * bool(proposal.catalogue.forbidden)
+    return Plot(figure, caption + names.key)
 
 
 def _flow(ground: FlowGround) -> tuple[Figure, np.ndarray, str]:
@@ -66,7 +82,7 @@ def _flow(ground: FlowGround) -> tuple[Figure, np.ndarray, str]:
     return figure, factors, caption + ("." if flow.steady else " halfway through the record.")
 
 
-def _map(ground: Any) -> tuple[Figure, np.ndarray, str]:
+def _map(ground: Any, names: _Names) -> tuple[Figure, np.ndarray, str]:
     sketch = of_network(ground.network, {})
     width, height = np.ptp(sketch.bounds, axis=1)
     figure = Figure(figsize=(10, float(np.clip(7.5 * height / (width or 1), 3, 8))))
@@ -75,13 +91,14 @@ def _map(ground: Any) -> tuple[Figure, np.ndarray, str]:
     for mark in sketch.marks:
         if mark["kind"] in ("tank", "reservoir"):
             axes.plot(*mark["place"], "s", color="#9ecae1", markersize=11)
-            axes.annotate(mark["id"], mark["place"], (7, 7), textcoords="offset points", zorder=6)
+            name = names.shown(mark["id"])
+            axes.annotate(name, mark["place"], (7, 7), textcoords="offset points", zorder=6)
     axes.autoscale()
     axes.set_axis_off()
     return figure, np.ones(2), "The sensors on the model's map. Blue squares hold water."
 
 
-def _sensors(axes: Axes, proposal: Proposal, places: np.ndarray) -> None:
+def _sensors(axes: Axes, proposal: Proposal, places: np.ndarray, names: _Names) -> None:
     groups = {"": proposal.chosen.sensors, ", installed": proposal.ground.installed}
     size = float(np.clip(4000 / (len(proposal.chosen.sensors) + 1), 6, 40))
     for number, kind in enumerate(proposal.catalogue.kinds):
@@ -95,7 +112,7 @@ def _sensors(axes: Axes, proposal: Proposal, places: np.ndarray) -> None:
                     facecolor="0.6" if suffix else _COLOURS[number % len(_COLOURS)],
                     edgecolor="black",
                     linewidth=0.6,
-                    label=f"{len(own)} × {kind.name}{suffix}",
+                    label=f"{len(own)} × {names.shown(kind.name)}{suffix}",
                     clip_on=False,
                     zorder=4,
                 )
@@ -107,12 +124,14 @@ def _sensors(axes: Axes, proposal: Proposal, places: np.ndarray) -> None:
 
 
 def _curves(proposal: Proposal, summary: dict) -> Plot:
-    figure = Figure(figsize=(8, 3.8), layout="constrained")
+    figure, names = Figure(figsize=(8, 3.8), layout="constrained"), _Names()
     label = f"RMSE [{summary['unit']}]" if summary["unit"] else "RMSE"
     axes = figure.add_subplot(xlabel="Cost", ylabel=label, xscale="log", yscale="log")
     for kind, curve in proposal.curves.items():
-        style: dict = {"linewidth": 1} if kind else {"linewidth": 2.5, "color": "#1c2430"}
-        axes.plot(*curve.T, ".-", label=f"only {kind.name}" if kind else "the plan", **style)
+        line: dict = {"linewidth": 1} if kind else {"linewidth": 2.5, "color": "#1c2430"}
+        axes.plot(
+            *curve.T, ".-", label=f"only {names.shown(kind.name)}" if kind else "the plan", **line
+        )
     axes.plot(summary["cost"], summary["expected_rmse"], "o", color="#1c2430", markersize=9)
     axes.axvline(proposal.budget, color="0.5", linestyle=":", label="the budget")
     for axis in (axes.xaxis, axes.yaxis):
@@ -123,7 +142,7 @@ def _curves(proposal: Proposal, summary: dict) -> Plot:
     return Plot(
         figure,
         "The linear estimate as sensors are left out or added, scaled to pass through the expected "
-        "error. Plan again for a budget that is far from this one.",
+        "error. Plan again for a budget that is far from this one." + names.key,
     )
 
 
