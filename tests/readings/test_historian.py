@@ -336,3 +336,15 @@ def test_exports_of_loggers_and_databases(read, text):
 def test_what_would_be_misread_or_lost_unseen_is_refused(read, either_way, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize("first", ["O,3,4", ",3,4", "#VALUE!,3,4", "0x,1,1"])
+def test_a_spoilt_time_in_the_first_row_is_refused(read, first):
+    with pytest.raises(InputError, match=r"line 3: .*(is not a|has no) time"):
+        read(f"time,A,B\ns,m,1\n{first}\n60,3,4\n120,3,4\n")
+
+
+def test_a_misspelt_tag_is_named(read):
+    rows = "".join(f"{time},{tag},1\n" for time in range(3) for tag in "ABC")
+    wide = read("time,tag,value\n" + rows.replace("1,B", "1,8"))
+    assert wide.notes == ("Rows left out, since no sensor has their tag: 1 of '8', 3 of 'C'.",)

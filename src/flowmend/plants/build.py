@@ -19,11 +19,12 @@ from flowmend.plants.config import Config, load_config
 from flowmend.plants.priors import Prior, prior_of
 from flowmend.plants.survey import survey
 from flowmend.plants.tuning import tuned
-from flowmend.readings.wide import Manner, Wide, read_wide
+from flowmend.readings.wide import NUMBERS, UNZONED, ZONED, Manner, Wide, read_wide
 from flowmend.units import Kind, Unit, parse_quantity, parse_unit
 
 LEAST_READINGS = 20  # of each tag in the history
 MOST_ROWS = 10_000  # the last so many of a history are used
+_DECADE = 3.2e8  # seconds
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Site:
     def read(self, source: Any) -> Wide:
         """A wide table with the guard's tags and then its inputs, in the history's units."""
         wide = _wide(self.config, source, self.manner)
+        _refuse_other_clock(wide, self.manner)
         for column, (tag, unit) in enumerate(_units(self.config, wide, self.unit_of, True).items()):
             if unit:
                 wide.values[:, column] *= unit.factor / self.units.get(tag, Unit("", 1)).factor
@@ -158,6 +160,18 @@ def _wide(config: Config, source: Any, like: Manner | None = None) -> Wide:
     table = config.table
     wanted, is_flow = [*table.sensors, *table.inputs.values()], table.plant.network is None
     return read_wide(source, wanted, config.historian, like, must_rise=is_flow)
+
+
+def _refuse_other_clock(wide: Wide, history: Manner) -> None:
+    """Numbers and dates share an axis only as Unix time does with dates that have a zone."""
+    own, theirs = wide.manner.times_are, history.times_are
+    is_unix = {own, theirs} == {NUMBERS, ZONED} and abs(wide.times[0] - history.until[0]) < _DECADE
+    if own != theirs and (own, theirs) != (UNZONED, ZONED) and not is_unix:
+        raise InputError(
+            f"{wide.name}: its times are {own}, but those of the history are {theirs}, so the "
+            "guard cannot tell how the two lie in time. Export them alike. Unix time and dates "
+            "with or without a zone may be mixed if you give time_zone under [historian]."
+        )
 
 
 def _kind(measures: str) -> Kind:

@@ -1,5 +1,6 @@
 """Sensors' records, in whatever shape they were exported, as a row a time and a column a tag."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from flowmend.readings.historian.tables import Table, tables_of
 from flowmend.readings.historian.timing import Timed, gathered, interval_for, timed
 
 MOST_CELLS = 500_000_000
+NUMBERS, ZONED, UNZONED = "numbers", "dates with a zone", "dates with no zone"
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Manner:
     interval: float | None  # in which records were gathered into rows, if they were
     held: dict[str, float]  # the last value of each tag that is logged only when it changes
     until: tuple[float, float]  # the times between which a record goes on from this one
+    times_are: str  # NUMBERS, ZONED or UNZONED
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,8 @@ def read_wide(
     if must_rise:
         _refuse_disorder(timing)
     records, notes = _records(timing, tags)
+    if strays := _strays(logs, tags):
+        notes.append(f"Rows left out, since no sensor has their tag: {_some(strays, ', ')}.")
 
     times = np.unique(np.concatenate([np.unique(own) for own in timing.times]))
     interval = historian.interval
@@ -111,7 +116,9 @@ def read_wide(
     if timing.clock.zone and np.ptp((timing.clock.local(times) - times).round()):
         notes.append(f"The clock changes for daylight saving as it does in {timing.clock.zone}.")
     until = times[-1], times[-1] + 10 * np.median(np.diff(times[-100:], prepend=times[-100:][0]))
-    manner = Manner(timing.day_first, timing.clock, interval, held, until)
+    dates = ZONED if timing.is_zoned or historian.time_zone else UNZONED
+    times_are = NUMBERS if timing.given else dates
+    manner = Manner(timing.day_first, timing.clock, interval, held, until, times_are)
     symbols, stamps = tuple(own.symbol for own in records), timing.stamps(times)
     return Wide(name, times, stamps, values.T, tags, symbols, on_change, manner, tuple(notes))
 
@@ -147,6 +154,17 @@ def _logs(
     if not logs:
         raise InputError(f"{name}: has no tags. Give the time first, and then a column a tag.")
     return logs, name, tuple(wanted)
+
+
+def _strays(logs: list[Log], tags: Sequence[str]) -> list[str]:
+    """The other tags of long logs. The rarest come first, since those may be misspelt."""
+    counts: Counter[str] = Counter()
+    for log in logs:
+        if log.tag is not None:
+            taken = {index for found in matches(log.tags, tags).values() for index in found}
+            rows = enumerate(np.bincount(log.tag).tolist())
+            counts += Counter({log.tags[i]: count for i, count in rows if i not in taken})
+    return [f"{count:,} of {tag!r}" for tag, count in counts.most_common()[::-1]]
 
 
 def _refuse_disorder(timing: Timed) -> None:
@@ -225,5 +243,5 @@ def _on_change(
     return known | logged_on_change(signs)
 
 
-def _some(tags: list[str]) -> str:
-    return " ".join(tags[:8]) + (f" and {len(tags) - 8} more" if len(tags) > 8 else "")
+def _some(tags: list[str], between: str = " ") -> str:
+    return between.join(tags[:8]) + (f" and {len(tags) - 8} more" if len(tags) > 8 else "")

@@ -129,11 +129,17 @@ def find_header(head: Sequence[str], wanted: Sequence[str] | None) -> Layout:
             )
             if best_merit is None or merit > best_merit:
                 number, best_merit = lines[at][0], merit
-                last = lines[(below or at + 1) - 1][0]
-                units = [row for row in rows[at + 1 : below or at + 1] if _holds_units(row)]
+                between = list(takewhile(_holds_no_reading, rows[at + 1 : below or at + 1]))
+                last, units = lines[at + len(between)][0], list(filter(_holds_units, between))
                 labels = with_units(labels, units[0]) if units else labels
                 best = Layout(labels, separator, number, last)
     return best
+
+
+def _holds_no_reading(cells: list[str]) -> bool:
+    """As against a first row whose time is spoilt. A lone 1 may be the unit of a ratio."""
+    is_timed = any(map(str.isdigit, cells[0]))
+    return not any(is_value(cell) and (is_timed or cell.strip() != "1") for cell in cells[1:])
 
 
 def _holds_units(cells: list[str]) -> bool:
