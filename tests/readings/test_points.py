@@ -24,6 +24,18 @@ def test_points_keep_their_rows_and_other_columns(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,x,y\na,1,2\nb,1,2\nTotal,2,4\n", "line 4: 'Total' looks like a summary"),
+        ("x,y,time\n1,2,2024-02-01T13:45:00\n", "holds dates.*seconds since its first reading"),
+    ],
+)
+def test_points_that_would_mislead_are_refused(save, text, message):
+    with pytest.raises(InputError, match=message):
+        read_points(save(text))
+
+
 def test_points_in_memory():
     assert read_points([[1, 2, 3]]).table.to_dict("list") == {"x": [1], "y": [2], "t": [3]}
     assert read_points(np.ones((5, 2))).columns["y"].tolist() == [1] * 5

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import flowmend
 from flowmend import InputError, inspect
 from flowmend.readings import delimited, read_readings
 from flowmend.units import Unit
@@ -119,6 +120,10 @@ def test_files_join_each_in_its_own_units(save, tmp_path):
         ("x y u v\n1 2 3 4\n1 2 4", "line 3: has 3 cells"),
         ('x,y,u,note\n1,2,3,"open\n1,2,3,a', "line 2: a quotation mark"),
         ("id,x,y,u\na,1,2,3\nb,1,2,3\nTotal,2,4,6", "line 4: 'Total' looks like a summary"),
+        ("x,y,u\n1,2,3\ny,x,u\n1,2,3", "line 3, column 'x': 'y' is not a number"),
+        ("x,y,u,t\n1,2,3,2024-02-01\n\n1,2,3,2024-02-31", "line 4: '2024-02-31' is not a time"),
+        ("x,y,u,t\n1,2,3,2024-02-01\n1,2,3,5", "line 3: '5' is not a time"),
+        ("x,y,u,t\n1,2,3,01/02/2024 10:00", "the day and the month cannot be told apart"),
         ("PK\3\4\0\0\0", "not a text file"),
     ],
     ids=lambda text: repr(text[:30]),
@@ -126,6 +131,26 @@ def test_files_join_each_in_its_own_units(save, tmp_path):
 def test_errors_name_the_place(save, text, message):
     with pytest.raises(InputError, match=r"r\.csv.*" + re.escape(message)):
         read_readings(save(text))
+
+
+@pytest.mark.parametrize("separator", ",; ")
+def test_files_joined_end_to_end(save, separator):
+    part = "\ufeffProbe log\nx,y,u\nmm,mm,m/s\n1,2,3\n".replace(",", separator)
+    assert_read(read_readings(save(part * 2)), {"x": [1e-3] * 2, "y": [2e-3] * 2, "u": [3] * 2}, 0)
+
+
+def test_dates_count_seconds_from_the_earliest_of_all_files(save):
+    late = save("time (UTC),x,y,u\n2024-02-01T14:00:01.001+01:00,1,2,3\n,1,2,3\n", "a.csv")
+    early = save("time,x,y,u\n2024-02-01T13:00:00.5Z,1,2,3\n2024-02-01 13:00Z,1,2,3\n", "b.csv")
+    assert read_readings([late, early]).columns["t"].tolist() == [1.001, 0.5, 0]
+    assert flowmend.inspect([late, early])["start"] == "2024-02-01T13:00:00+00:00"
+    table = pd.read_csv(early)
+    dates = pd.to_datetime(table["time"], format="ISO8601")
+    for times in (table["time"], dates, dates.dt.tz_localize(None), dates.astype(object)):
+        assert read_readings(table.assign(time=times)).columns["t"].tolist() == [0.5, 0]
+    for time, kind in (("7", "numbers"), ("2024-02-01T13:00", "dates with no zone")):
+        with pytest.raises(InputError, match=f"are {kind}. Write them alike"):
+            read_readings([early, save(f"time,x,y,u\n{time},1,2,3\n")])
 
 
 def test_missing_files(tmp_path):

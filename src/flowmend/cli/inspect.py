@@ -22,6 +22,8 @@ def inspect(
     typer.echo(f"{found['valid']:,} of {found['rows']:,} rows are valid.")
     if found["pulse_interval"]:
         typer.echo(f"The pulse interval is {found['pulse_interval']:g} s.")
+    if found["start"]:
+        typer.echo(f"t counts the seconds from {found['start']}.")
     typer.echo(f"\n      {'unit':<12}{'min':>14}{'max':>14}{'mean':>14}")
     for name, column in found["columns"].items():
         figures = (column[key] for key in ("min", "max", "mean"))

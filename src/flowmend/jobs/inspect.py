@@ -24,7 +24,8 @@ def inspect(source: Any) -> dict[str, Any]:
     that the file itself does not reject), and `columns: {name: {unit, min, max, mean}}` over the
     valid rows. `pulse_interval`, in seconds, is null unless the file states it. `sensors` lists
     their labels, and `masks` the regions of a grid that have no reading in any frame.
-    `ignored` lists the headings of the first table that give no quantity.
+    `ignored` lists the headings of the first table that give no quantity. `start` is the date
+    from which t counts, if the times are dates.
     """
     sheets = read_sheets(source)
     units, ignored = _one_unit(sheets), _ignored(sheets[0])
@@ -42,6 +43,7 @@ def inspect(source: Any) -> dict[str, Any]:
         "rows": len(valid),
         "valid": int(valid.sum()),
         "pulse_interval": sheets[0].pulse_interval,
+        "start": next((sheet.start.isoformat() for sheet in sheets if sheet.start), None),
         "sensors": list(sensors),
         "ignored": ignored,
         "columns": {name: {"unit": units[name]} | _spread(values) for name, values in kept.items()},

@@ -7,6 +7,7 @@ import numpy as np
 
 from flowmend.errors import InputError
 from flowmend.readings.columns import find_columns, split_label
+from flowmend.readings.dated import are_dates, with_dates, with_start
 from flowmend.readings.extras import QUALIFIERS, coded
 from flowmend.readings.numbers import NumberReader
 from flowmend.readings.sheet import Sheet
@@ -31,14 +32,25 @@ def read_arrays(
     used = {i: values for i, values in enumerate(given) if keep_others or i in taken}
     flat = _flattened(used, labels, name)
     numbers = {}
+    zoned = None  # unless the times are datetimes
+    dates: dict[str, int] = {}
     sensors: dict[str, int] = {}
     for quantity, column in columns.items():
         values, where = flat.pop(column.index), f"{name}, column {column.label!r}"
         if quantity == "sensor" and values.dtype.kind not in "iuf":
             numbers[quantity] = coded(map(str, values.tolist()), sensors)
+        elif quantity == "t" and values.dtype.kind == "M":
+            instants = np.asarray(values, "datetime64[us]")  # in UTC, if they have a zone
+            numbers["t"] = (instants - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+            zoned = getattr(values, "tz", None) is not None
+        elif quantity == "t" and values.dtype.kind not in "biuf" and are_dates(map(str, values)):
+            numbers["t"] = coded(map(str, values), dates)
         else:
             numbers[quantity] = _numbers(values, where, strict=quantity not in QUALIFIERS)
-    return Sheet(name, labels, columns, numbers, flat, sensors=tuple(sensors))
+    sheet = Sheet(name, labels, columns, numbers, flat, sensors=tuple(sensors))
+    if dates:
+        return with_dates(sheet, list(dates), lambda row: f"{name}, row {row + 1}")
+    return sheet if zoned is None or np.isnan(numbers["t"]).all() else with_start(sheet, zoned)
 
 
 def _items(table: Any) -> list[tuple[Any, Any]]:
@@ -85,7 +97,7 @@ def _numbers(values: Any, where: str, *, strict: bool) -> np.ndarray:
     if values.dtype.kind in "biuf":
         return np.ma.filled(values.astype(float), np.nan)
     if values.dtype.kind == "M":
-        raise InputError(f"{where}: holds dates. Subtract the start, to give the time since then.")
+        raise InputError(f"{where}: holds dates, as only the time may. Check the columns' names.")
     cells = [str(value) for value in values.tolist()]
     reader = NumberReader()
     reader.learn_mark([cells])

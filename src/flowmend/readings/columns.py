@@ -75,7 +75,7 @@ _SPELLED_OUT = {  # units that are familiar too, and that Pint is asked about
 }
 _PIXEL = re.compile(r"px|pix(el)?s?", re.I)
 _PULSE = re.compile(r"frames?|dt|delta ?t|pair", re.I)
-_NO_UNIT = {"", "-", "–", "1"}
+_NO_UNIT = {"", "-", "–", "1", "UTC"}
 _TEMPERATURE = re.compile(r"(°|o|deg\.?)? ?[CFK]|celsius|kelvin", re.I)
 _LONGEST_LABEL = 100
 

@@ -17,6 +17,7 @@ import numpy as np
 from flowmend.errors import InputError
 from flowmend.files import encoding_of
 from flowmend.readings.columns import READINGS, Column, find_columns, names_of
+from flowmend.readings.dated import are_dates, with_dates
 from flowmend.readings.extras import QUALIFIERS, coded
 from flowmend.readings.layout import COMMENT_MARKS, SPACES, Layout, find_layout
 from flowmend.readings.numbers import SWAP_MARKS, NumberReader, is_missing, is_number
@@ -27,6 +28,8 @@ LARGE = 10**7  # bytes, from which Polars repays the time that it takes to load
 HEAD_LINES = 1000  # the header stands within these
 _LONGEST_LINE = 100_000
 _ROW_END = "\0"
+_PADDING = "\ufeff \t\n"  # a file's byte-order mark stays when it is joined to another
+_WORD = re.compile("[a-df-z]", re.I)  # and not a number
 _SUMMARY = re.compile(r"\s*((grand )?totals?|sum|mean|average)\s*:?\s*", re.I)
 
 
@@ -126,10 +129,16 @@ def read_columns(
     }
     last = None
     sensors: dict[str, int] = {}
+    dates: dict[str, int] = {}
+    lines: dict[float, int] = {}  # on which each of the dates first stands
     for block in blocks(path, file, layout):
         last = block
         cells = {name: block.column(column.index) for name, column in columns.items()}
         values = {"sensor": coded(cells.pop("sensor"), sensors)} if "sensor" in cells else {}
+        if dates or (are_dates(cells.get("t", ())) and np.isnan(numbers["t"]).all()):
+            values["t"] = coded(cells.pop("t"), dates)
+            for code, line in zip(values["t"].tolist(), block.lines, strict=True):
+                lines.setdefault(code, line)
         reader.learn_mark(cells.values())
         for name, texts in cells.items():
             if name in QUALIFIERS:
@@ -141,12 +150,15 @@ def read_columns(
             numbers[name].frombytes((np.delete(value, blank) if blank else value).tobytes())
         for index, texts in others.items():
             texts.extend(np.delete(np.array(block.column(index), dtype=object), blank))
-    if last and not keep_others:
+    if last:
         _refuse_summary(path, last, np.flatnonzero(np.isfinite(values["x"] + values["y"])))
     # A separator at the end of every line makes no column.
     others = {i: texts for i, texts in others.items() if layout.labels[i].strip() or any(texts)}
     arrays = {name: np.frombuffer(values) for name, values in numbers.items()}
-    return Sheet(str(path), layout.labels, columns, arrays, others, sensors=tuple(sensors))
+    sheet = Sheet(str(path), layout.labels, columns, arrays, others, sensors=tuple(sensors))
+    if dates:
+        return with_dates(sheet, list(dates), lambda row: f"{path}, line {lines[arrays['t'][row]]}")
+    return sheet
 
 
 def _only_numbers(file: TextIO, layout: Layout, comma_is_likely: bool) -> np.ndarray | None:
@@ -168,26 +180,26 @@ def _only_numbers(file: TextIO, layout: Layout, comma_is_likely: bool) -> np.nda
     return None if width > len(layout.labels) or "".join(layout.labels[width:]).strip() else table
 
 
-def _skip_header(file: TextIO, layout: Layout) -> None:
+def _skip_header(file: TextIO, layout: Layout) -> list[str]:
+    """Returns the lines that stand above the rows."""
     file.seek(0)
-    for _ in range(layout.lines_before_rows):
-        file.readline()
+    return [file.readline() for _ in range(layout.lines_before_rows)]
 
 
 def _refuse_summary(path: Path, block: _Block, rows: np.ndarray) -> None:
-    """A spreadsheet's closing row of totals would pass for a reading."""
+    """A spreadsheet's closing row of totals would pass for a reading or a point."""
     names = block.column(0)
     for row in rows[-1:]:
         if _SUMMARY.fullmatch(names[row]) and names.count(names[row]) == 1 < len(rows):
             raise InputError(
                 f"{path}, line {block.lines[row]}: {names[row]!r} looks like a summary of the "
-                "rows above. Remove that row, or rename it if it is a reading."
+                "rows above. Remove that row, or rename it if it is not one."
             )
 
 
 def blocks(path: Path, file: TextIO, layout: Layout) -> Iterator[_Block]:
-    """The rows under the header."""
-    _skip_header(file, layout)
+    """The rows under the header. Where files were joined, it stands again and is left out."""
+    above = {line.strip(_PADDING) for line in _skip_header(file, layout) if _WORD.search(line)}
     separator, width, line = layout.separator, len(layout.labels), layout.lines_before_rows
     untidy = ('"', *COMMENT_MARKS, *(() if separator == SPACES else " "))
     while text := file.read(BLOCK) + file.readline():
@@ -195,6 +207,9 @@ def blocks(path: Path, file: TextIO, layout: Layout) -> Iterator[_Block]:
         if _ROW_END in text:
             bad = line + 1 + text.count("\n", 0, text.index(_ROW_END))
             raise InputError(f"{path}, line {bad}: holds zero bytes, not text. Remove that line.")
+        if any(again in text for again in above):
+            rows = text.split("\n")
+            text = "\n".join("" if row.strip(_PADDING) in above else row for row in rows)
         marked = text.replace("\n", separator + _ROW_END + separator)
         count = (len(marked) - len(text)) // 2
         cells = marked.split() if separator == SPACES else marked[:-1].split(separator)

@@ -11,7 +11,7 @@ from fastnumbers import try_array, try_float
 from flowmend.errors import InputError
 
 _MISSING = re.compile(
-    r"|-+|[–—.,?]|n[.,/]?a[.,]?|<na>|null|none|nil|missing|[-+]?nan\(\w*\)|[-+]?1[.,]#(ind|inf|qnan)0*"
+    r"|-+|[–—.,?]|n[.,/]?a[.,]?|<na>|nat|null|none|nil|missing|[-+]?nan\(\w*\)|[-+]?1[.,]#(ind|inf|qnan)0*"
     r"|#(n/a|nv|div/0!|value!|num!)",
     re.I,
 )

@@ -157,6 +157,12 @@ def read_points(source: Any, *, depth: bool = False) -> Points:
     sheet = reader(source, axes, keep_others=True)
     if depth and "z" not in sheet.columns:
         raise InputError(f"{sheet.name}: has no column z, and the flow is 3D. Add one.")
+    if sheet.start:
+        raise InputError(
+            f"{sheet.name}, column {sheet.columns['t'].label!r}: holds dates, and a model knows "
+            "none. Give the seconds since its first reading, whose date `flowmend inspect` shows "
+            "for the readings. For a steady flow, rename the column."
+        )
     for column in sheet.columns.values():
         if column.in_pixels:
             raise InputError(

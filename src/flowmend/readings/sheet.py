@@ -1,6 +1,7 @@
 """What every format's reader returns."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ class Sheet:
     pulse_interval: float | None = None  # in seconds, if the file states it
     time: float | None = None  # of the whole sheet, if the file states it
     epoch: str = ""  # the date from which t counts, if the file states it
+    start: datetime | None = None  # of t = 0, if the times were written as dates
     sensors: tuple[str, ...] = ()  # the label of each number in the column sensor, unless itself
     pixel: float | None = None  # its length in metres, if the file states it
     window: int | None = None  # PIV's, in pixels, if the file states it

@@ -11,6 +11,7 @@ from flowmend.errors import InputError
 from flowmend.files import matching
 from flowmend.readings.arrays import read_arrays
 from flowmend.readings.columns import READINGS, listed
+from flowmend.readings.dated import on_one_clock
 from flowmend.readings.formats import read_file
 from flowmend.readings.sheet import VALUES, Sheet
 
@@ -38,7 +39,7 @@ def read_sheets(source: Any) -> list[Sheet]:
         from flowmend.readings.formats.probes import reject_superseded
 
         reject_superseded(sheets)
-    return sheets
+    return on_one_clock(sheets)
 
 
 def name_of(sheets: list[Sheet]) -> str:

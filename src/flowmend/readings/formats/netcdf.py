@@ -36,8 +36,6 @@ def read_dataset(dataset: Any, name: str) -> list[Sheet]:
         quantity, own = split_label(str(key))
         unit, _, since = str(variable.attrs.get("units", "")).partition(" since ")
         epoch = since if quantity == "t" else epoch
-        if quantity == "t" and variable.dtype.kind == "M":
-            epoch, variable = str(variable.min().values), variable - variable.min()
         unit = re.sub(r"^(none|dimensionless|unitless)$", "", unit.strip(), flags=re.I)
         labelled[f"{key} [{unit}]" if unit and not own else str(key)] = variable
     columns = find_columns(list(labelled), READINGS, name)
