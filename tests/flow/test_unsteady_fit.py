@@ -69,7 +69,7 @@ def test_an_unsteady_flow_needs_a_time(scattered):
 
 
 def test_solving_by_mode_agrees_with_solving_whole(decaying, scattered, monkeypatch, tmp_path):
-    monkeypatch.setattr(unknowns, "_LARGEST_WHOLE", 0)
+    monkeypatch.setattr(unknowns, "LARGEST_WHOLE", 0)
     flow = flowmend.fit(decaying.read(3000, 0.03), effort="quick")
     points = decaying.sample(500)[[*"xyt"]]
     at, whole = flow.predict(points), scattered.predict(points)
@@ -99,6 +99,13 @@ def test_spurious_vectors_and_a_dark_frame_are_set_aside(decaying):
     assert flow.summary["frames_set_aside"] == pytest.approx([2])
     assert list(flow.rejected.row) == list(np.flatnonzero(bad))
     assert decaying.errors(flow, instant(decaying, 2.0))[0] < 0.008
+
+
+@pytest.mark.parametrize("share", [0.15, 0.25, 0.4, 0.6])
+def test_frames_with_most_vectors_missing_are_kept(drifting, share):
+    table = frames(drifting, np.arange(40) / 5, 0.05).sample(frac=share, random_state=0)
+    observations = Worth(Problem.pose(load_case({}), read_readings(table))).observations()
+    assert sound_frames(observations).all()
 
 
 def test_a_mistimed_first_frame_is_found_under_noise(flow_data):

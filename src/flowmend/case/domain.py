@@ -23,7 +23,7 @@ class Domain:
     """A polygon of fluid. `holes` are the solids cut out of it, whole and by name.
 
     With a `depth`, it is drawn out along z between these two values. `edges` are the lines that
-    a mesh names.
+    a mesh names. Holes that were inferred from readings may hold fluid to a depth of `doubt`.
     """
 
     shape: shapely.Polygon
@@ -31,6 +31,7 @@ class Domain:
     discs: tuple[tuple[float, float, float], ...] = ()
     depth: tuple[float, float] | None = None
     edges: Mapping[str, shapely.Geometry] = field(default_factory=dict)
+    doubt: float = 0.0
 
     @classmethod
     def box(cls, bounds: ArrayLike) -> "Domain":
@@ -106,6 +107,7 @@ class Domain:
             "depth": list(self.depth or ()),
             "edges": {name: shapely.to_wkt(edge, -1) for name, edge in self.edges.items()},
             "frames": [name for name, hole in self.holes.items() if hole.interiors],
+            "doubt": self.doubt,
         }
         return data | {key: value for key, value in rare.items() if value}
 
@@ -118,7 +120,8 @@ class Domain:
             holes[name] = shapely.Polygon(holes[name].exterior, [outline])
         edges = {name: shapely.from_wkt(text) for name, text in data.get("edges", {}).items()}
         depth = z_range(data["depth"]) if data.get("depth") else None
-        return cls(shape, holes, tuple(map(tuple, data["discs"])), depth, edges)
+        discs = tuple(map(tuple, data["discs"]))
+        return cls(shape, holes, discs, depth, edges, float(data.get("doubt", 0)))
 
     @cached_property
     def tolerance(self) -> float:
@@ -132,7 +135,8 @@ class Domain:
     def _solid(self) -> shapely.Geometry:
         # Padded too, since where a step meets the outline its own edge is solid.
         holes = shapely.union_all(list(self.holes.values()))
-        return holes.buffer(self.tolerance / 2, join_style="mitre").difference(self.padded)
+        sure = holes.buffer(self.tolerance / 2 - self.doubt, join_style="mitre")
+        return sure.difference(self.padded)
 
 
 def rectangle(bounds: ArrayLike) -> shapely.Polygon:

@@ -49,6 +49,7 @@ class Case:
     axisymmetric: bool = False  # x runs along the axis, and y is the radius
     turbulence: Turbulence = "auto"
     from_masks: Callable[[Sequence[Mask]], Domain] | None = None  # if the domain waits for them
+    lists_holes: bool = False  # if only as an empty list or through a mesh, so that none is sought
 
     def boundaries(self, domain: Domain) -> tuple[Boundary, ...]:
         """The known conditions on `domain`: the case's own, or a box round the readings."""
@@ -74,11 +75,12 @@ def load_case(source: PathLike | Mapping[str, Any], **overrides: Any) -> Case:
     context = Context()
     top = validated(CaseTable, kept | overrides, name)
     fluid = validated(FluidTable, top.fluid | of_fluid, name, "fluid", context)
-    domain, from_masks = None, None
+    domain, from_masks, lists_holes = None, None, False
     if top.domain is not None:
         table = validated(DomainTable, top.domain, name, "domain", context)
         built = partial(_domain, table, name, folder, top.axisymmetric)
         domain, from_masks = (None, built) if table.masked else (built(), None)
+        lists_holes = not table.model_fields_set.isdisjoint({"holes", "mesh"})
 
     def sides_of(boundary: Mapping[str, Any], home: str) -> dict[str, SideTable]:
         sides = {
@@ -110,6 +112,7 @@ def load_case(source: PathLike | Mapping[str, Any], **overrides: Any) -> Case:
         axisymmetric=top.axisymmetric,
         turbulence=top.turbulence,
         from_masks=from_masks,
+        lists_holes=lists_holes,
         simulate=top.simulate,
         recording={key: getattr(top, key) for key in _RECORDING}
         | {"density": fluid.density, "dimensional": context.dimensional},

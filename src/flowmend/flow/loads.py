@@ -26,9 +26,22 @@ def with_loads(flow: Flow, readings: Readings) -> Flow:
     added = {
         "forces": {name: _plain(*force) for name, force in forces.items()},
         "flow_rates": {name: _plain(*rate) for name, rate in rates.items()},
-        "verdict": flow.summary["verdict"] + _on_gaps(flow, readings) + lines,
+        "verdict": flow.summary["verdict"] + _on_bodies(flow) + _on_gaps(flow, readings) + lines,
     }
     return replace(flow, summary=flow.summary | added)
+
+
+def _on_bodies(flow: Flow) -> list[str]:
+    if not flow.domain.doubt:
+        return []
+    found = ", ".join(
+        f"{name} at ({hole.centroid.x:.3g}, {hole.centroid.y:.3g}) {unit_of(flow, 'x')}".strip()
+        for name, hole in flow.domain.holes.items()
+    )
+    return [
+        f"The flow goes round a gap in the readings as round a solid, so it was left out: {found}. "
+        "Give the true shape under [domain] if you know it, or holes = [] if it is fluid."
+    ]
 
 
 def _on_gaps(flow: Flow, readings: Readings) -> list[str]:

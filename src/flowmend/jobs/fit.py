@@ -12,6 +12,7 @@ from flowmend.errors import InputError
 from flowmend.files import PathLike
 from flowmend.flow.family import Family
 from flowmend.flow.fitting import fit_flow
+from flowmend.flow.gaps import with_bodies
 from flowmend.flow.long.need import windows_of
 from flowmend.flow.model import Flow
 from flowmend.flow.problem import Problem
@@ -114,6 +115,8 @@ def fit(
             _refuse_beyond_recipes(problem)
     processor = Device.named(device)
     folder = Folder.made(out, "fit", [source, *(run.readings for run in runs)])
+    if not preset:
+        problems = [with_bodies(problem, processor) for problem in problems]
     windowing = None
 
     def fitted(problem: Problem, advance: Progress) -> Flow:
