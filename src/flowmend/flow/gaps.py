@@ -40,7 +40,7 @@ def with_bodies(problem: Problem, device: Device) -> Problem:
         return problem
     trial = _without(problem, gaps, spacing)
     trial = replace(trial, case=replace(problem.case, effort="quick"))
-    if len(times := problem.columns.get("t", ())) > _MOST_ROWS:
+    if len(times := problem.columns.get("t", np.zeros(0))) > _MOST_ROWS:
         last = max(np.partition(times, _MOST_ROWS)[_MOST_ROWS], times[times > times.min()].min())
         trial = part_of(trial, np.flatnonzero(times <= last))
     try:

@@ -60,6 +60,7 @@ def layer_on(lattice: Lattice | Spectrum, edges: Edges, leaky: bool = False) -> 
 
 class State:
     step: Step  # the latest
+    unknowns: Unknowns
     misfits: dict[str, Misfit]
     weights: np.ndarray  # (heads, modes, units)
 
