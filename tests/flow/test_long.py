@@ -59,7 +59,7 @@ def at(flow, times, std=False):
 
 
 def in_three(patch):
-    patch.setattr("flowmend.flow.unknowns._LARGEST_WHOLE", 0)
+    patch.setattr("flowmend.flow.unknowns.LARGEST_WHOLE", 0)
     patch.setattr(
         "flowmend.jobs.fit.windows_of", lambda given: windows_over(np.unique(given.columns["t"]), 3)
     )

@@ -234,3 +234,19 @@ def test_any_small_table_gives_a_finite_flow_or_a_message(rows):
         flow = flowmend.fit(table, effort="quick")
         assert np.isfinite(flow.predict(table[["x", "y"]]).to_numpy()).all()
         assert json.loads(json.dumps(flow.summary, allow_nan=False))["status"] == "ok"
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_creeping_flow_claims_no_viscosity_or_pressure_that_it_cannot_know(flow_data, seed):
+    """Sun and Wang's stenosis, whose Reynolds number is about 5."""
+    stored = np.load(flow_data / "stenosis" / "stenosis_hard_coord.npz")
+    table = pd.DataFrame(np.hstack([stored[key] for key in "xyuvP"]), columns=[*"xyuvp"])
+    truth = table[table.x.between(0.2, 0.8) & (table.y.abs() < 0.027)]
+    readings = truth.drop(columns="p")
+    spread = 0.2 * truth[[*"uv"]].std().to_numpy()
+    readings[[*"uv"]] += np.random.default_rng(seed).normal(0, spread, (len(truth), 2))
+    flow = flowmend.fit(readings)
+    viscosity, at = flow.summary["viscosity"], flow.predict(truth[[*"xy"]])
+    assert not viscosity["identifiable"] or abs(viscosity["value"] - 1e-3) < 3 * viscosity["std"]
+    miss = at.p - truth.p
+    assert np.mean(np.abs(miss - miss.mean()) < 1.96 * at.p_std) > 0.9

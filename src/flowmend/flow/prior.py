@@ -17,6 +17,7 @@ from flowmend.flow.unknowns import Unknowns
 from flowmend.flow.volume import Spectrum
 from flowmend.solve.gauss_newton import Evidence, Penalty, Strain, slack
 
+USUAL_VISCOSITY = 0.02
 _FINER = 1 / 16  # a new unit's variance, over that of the unit that it refines
 _STEEPEST = 1 / 256  # the evidence may not starve a level below this share of the one above
 _FIRST_STIFFNESS = 0.1
@@ -72,11 +73,16 @@ class Prior:
         needed = self._typical(weights[0]).max(axis=0)
         return 1 / np.maximum((10 * force * sizes) ** 2, 100 * needed)
 
-    def penalty(self, unknowns: Unknowns, weights: np.ndarray, viscosity_std: float) -> Penalty:
+    def penalty(
+        self, unknowns: Unknowns, weights: np.ndarray, viscosity: float, drawn: bool = False
+    ) -> Penalty:
+        """Readings cannot tell one creeping flow from the next, so the viscosity's logarithm may be
+        `drawn` down towards the usual one, with a standard deviation of one."""
+        excess = viscosity * max(np.log(viscosity / USUAL_VISCOSITY), 0) * drawn
         strength = np.pad(self.stiffness, [(1 - unknowns.eliminates_pressure, 0), (0, 0), (0, 0)])
         return Penalty(
-            unknowns.vector_of(weights),
-            1 / unknowns.vector_of(self.variances, viscosity_std**2),
+            unknowns.vector_of(weights, excess),
+            1 / unknowns.vector_of(self.variances, max(viscosity, USUAL_VISCOSITY) ** 2),
             self._changes,
             np.concatenate(strength),
         )

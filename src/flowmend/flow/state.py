@@ -15,7 +15,7 @@ from flowmend.flow.misfit import Misfit, Moments, noise_of
 from flowmend.flow.observations import Observations
 from flowmend.flow.physics import Physics
 from flowmend.flow.polynomials import Polynomials
-from flowmend.flow.prior import Prior
+from flowmend.flow.prior import USUAL_VISCOSITY, Prior
 from flowmend.flow.terms import Terms
 from flowmend.flow.timeline import Timeline
 from flowmend.flow.trust import Trust
@@ -26,7 +26,6 @@ from flowmend.solve.gauss_newton import Step, Strain
 
 _WIDTH = 1.2  # of a Gaussian, in cells
 _LONGEST_STEP = 0.5  # of the speed
-_FIRST_VISCOSITY = 0.02
 
 
 @dataclass
@@ -66,7 +65,7 @@ class State:
 
     def __init__(self, setting: Setting, aspect: Any, leaky: bool = False) -> None:
         self.setting, self.used = setting, setting.used
-        self.viscosity = setting.viscosity or _FIRST_VISCOSITY
+        self.viscosity = setting.viscosity or USUAL_VISCOSITY
         self.variances = np.full(len(setting.moments), 0.1)  # of each column's noise
         self.freedom = np.zeros(len(setting.moments))  # the parameters that each pays for
         self.trust = Trust(leaky)
@@ -114,6 +113,13 @@ class State:
         """About its relative error. What the network cannot balance does not average out."""
         return np.sqrt(self.step.covariances[-1][-1, -1]) / self.viscosity + 0.6 * self.imbalance
 
+    @property
+    def creep(self) -> float:
+        """From zero to one, how far friction outweighs the inertia that alone can tell the
+        viscosity. Such a flow is linear in one over the viscosity."""
+        free = self.setting.viscosity is None and self.unknowns.eliminates_pressure
+        return self.terms.friction(self.weights, self.viscosity) if free else 0.0
+
     def grow(self, lattice: Lattice | Spectrum) -> None:
         layer = layer_on(lattice, self.setting.edges, self.layer.form.leaky)
         self.weights = np.pad(self.weights, [(0, 0), (0, 0), (0, len(layer) - len(self.layer))])
@@ -149,7 +155,8 @@ class State:
     def improve(self, revisions: int) -> float:
         """Take one Gauss–Newton step with the equations. Returns its size, as a speed."""
         terms, trust = self.terms, self.trust
-        rows = trust.rows(terms, self.weights, self.viscosity, self.setting.viscosity is None)
+        infer, power = self.setting.viscosity is None, self.creep
+        rows = trust.rows(terms, self.weights, self.viscosity, infer, power)
         self.physics = None  # free the last step's matrices before the next are formed
         vars(self).pop("step", None)
         self.physics = Physics(
@@ -161,11 +168,16 @@ class State:
             self.setting.device,
         )
         self._solve(revisions)
-        change, left = self.physics.outcome(self.step.step)
+        # Such a relative step changes the viscosity by the factor (1 + (1 − power) step) / shrink.
+        least, most = -2 / (3 - 2 * power), 2 / (1 + 2 * power)  # a third, and three times
+        step = self.step.within(least * self.viscosity, most * self.viscosity)
+        change, left = self.physics.outcome(step)
         trust.expect(left)
         share = _LONGEST_STEP / max(terms.speed(change), _LONGEST_STEP)
+        shrink = 1 - power * share * step[-1] / self.viscosity
+        change[0] /= shrink
         self.weights = self.weights + share * change
-        self.viscosity *= float(np.clip(1 + share * self.step.step[-1] / self.viscosity, 1 / 3, 3))
+        self.viscosity += float(share * step[-1] / shrink)
         if not np.isfinite(self.weights).all():
             raise FloatingPointError("the weights are no longer finite")
         return terms.usual_speed(change)
@@ -193,9 +205,10 @@ class State:
         unknowns = self.unknowns
         constraints = self.physics.squares() if self.physics else None
         readings = [misfit.squares(self.weights) for misfit in self.misfits.values()]
+        drawn = self.setting.viscosity is None
         for _ in range(max(revisions, 1)):
             vars(self).pop("step", None)
-            penalty = self.prior.penalty(unknowns, self.weights, self.viscosity)
+            penalty = self.prior.penalty(unknowns, self.weights, self.viscosity, drawn)
             self.step = Step(
                 unknowns.blocks, constraints, penalty, readings, self.variances, self.setting.device
             )

@@ -163,13 +163,20 @@ class Terms:
         return sum((residual.value**2).mean(axis=0) for residual in residuals) * term.weights**2
 
     def imbalance(self, weights: np.ndarray, viscosity: float) -> float:
+        return equations.imbalance(self._forces(weights, viscosity), self.areas)
+
+    def friction(self, weights: np.ndarray, viscosity: float) -> float:
+        """Its share of the sum of its own square and the acceleration's, on average."""
+        inertia, _, friction = (self._forces(weights, viscosity) ** 2).sum(axis=(0, 2))
+        return float(np.average(friction / (inertia + friction + 1e-300), weights=self.areas))
+
+    def _forces(self, weights: np.ndarray, viscosity: float) -> np.ndarray:
         f = self.momentum.fields(weights, self.modes)
         forces = [
             [part.value for part in equations.forces(f, viscosity, c, self.form)]
             for c in self.form.axes
         ]
-        weighted = np.array(forces) * np.sqrt(_shape(self.lattice))[:, None, None, None]
-        return equations.imbalance(weighted, self.areas)
+        return np.array(forces) * np.sqrt(_shape(self.lattice))[:, None, None, None]
 
 
 def _shape(lattice: Lattice | Grid) -> np.ndarray:

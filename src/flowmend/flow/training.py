@@ -187,9 +187,10 @@ def _refine(state: State, effort: Effort, progress: Progress) -> None:
     steady = state.unknowns.modes == 1
     for done in range(effort.rounds):
         # A small network can meet the equations and yet be too stiff to show what edges might do.
-        if (done > 1 or not steady) and state.imbalance < 0.1 * max(state.error, effort.tolerance):
+        enough = 0.1 * max(state.error, effort.tolerance) * max(1 - state.creep, 0.1)
+        if (done > 1 or not steady) and state.imbalance < enough:
             return
-        before = state.weights
+        before, viscosity = state.weights, state.viscosity
         misses = [growth.unexplained(state), growth.unbalanced(state)]
         lattice = growth.finer(state, misses, _most_units(state, effort))
         if lattice is state.lattice:
@@ -199,5 +200,10 @@ def _refine(state: State, effort: Effort, progress: Progress) -> None:
         _converge(state, effort.steps // 2, effort.tolerance)
         change = state.weights.copy()
         change[..., : before.shape[-1]] -= before
-        if (done or not steady) and _slight(state.terms.speed(change), state, effort.tolerance):
+        settled = _slight(state.terms.speed(change), state, effort.tolerance)
+        if (
+            (done or not steady)
+            and settled
+            and abs(state.viscosity / viscosity - 1) * state.creep < 0.1
+        ):
             return

@@ -52,8 +52,11 @@ class Trust:
         else:
             self.level, self._rose = min(self.level * self._stride, most), True
 
-    def rows(self, terms: Terms, weights: np.ndarray, viscosity: float, infer: bool) -> list[Rows]:
-        """The weighted residuals, with their slopes by the viscosity if that is to be inferred."""
+    def rows(
+        self, terms: Terms, weights: np.ndarray, viscosity: float, infer: bool, power: float = 0.0
+    ) -> list[Rows]:
+        """The weighted residuals, with their slopes by the viscosity if that is to be inferred.
+        For those slopes, a residual is divided by the viscosity to this `power`."""
         # The first step finds a pressure. Until then the residual says nothing.
         infer, force, misses = infer and self._stepped, terms.force(viscosity), self._foreseen
         if misses is None:
@@ -81,6 +84,8 @@ class Trust:
                 slope = residual.slopes.pop(VISCOSITY, None)
                 if slope is None or not infer:
                     slope = np.zeros(scale.shape)
+                else:
+                    slope = slope - power / viscosity * residual.value
                 rows.append(Rows(term, residual.value, residual.slopes, slope))
         return rows
 

@@ -22,7 +22,8 @@ def network_of(
         by_head.insert(0, state.physics.pressure_covariance(covariance))
     if not viscosity_known and unknowns.whole and state.physics:
         # The matrix overrates what it knows of such a viscosity: allow for an error of its size.
-        step = covariance[-1] / covariance[-1, -1] * state.viscosity
+        doubt = max(state.viscosity, np.sqrt(covariance[-1, -1]))
+        step = covariance[-1] / covariance[-1, -1] * doubt
         pressure = (state.physics.outcome(step)[0] - state.physics.outcome(0 * step)[0])[0].ravel()
         by_head[0] += np.outer(pressure, pressure)
     roots = np.array([state.setting.device.root(matrix) for matrix in by_head])

@@ -120,13 +120,21 @@ class Step:
         """
         penalty, way = self.penalty, self._unread[0][-1]
         own = gradient - sum(s.gradient * weight for s, weight in self._readings)
-        gradient[-1] -= way @ own / way[-1]
+        gradient[-1] -= way @ own / way[-1] - penalty.precision[-1] * penalty.offset[-1]
         matrix[-1, -1] -= 1 / way[-1] - penalty.precision[-1]
         self.covariances = [covariance := self._device.inverse(matrix)]
         self.step = -covariance @ gradient
         # The penalty shrinks the others, and the parameter should not make up for that.
-        left = sum(s.slope_at(self.step) * weight for s, weight in self._readings)
+        left = np.sum([s.slope_at(self.step) * weight for s, weight in self._readings], axis=0)
+        left[-1] += penalty.precision[-1] * (penalty.offset[-1] + self.step[-1])
         self.step -= covariance[-1] * (covariance[-1] @ left / covariance[-1, -1])
+
+    def within(self, low: float, high: float) -> np.ndarray:
+        """The best step whose last unknown lies between these bounds."""
+        if not (excess := self.step[-1] - np.clip(self.step[-1], low, high)):
+            return self.step
+        way = self.solve(np.eye(1, len(self.step), len(self.step) - 1)[0], tolerance=0.1)
+        return self.step - excess * way / way[-1]
 
     @cached_property
     def _unread(self) -> list[np.ndarray]:
