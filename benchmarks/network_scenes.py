@@ -13,6 +13,8 @@ from flowmend.plants.network.zones import daily
 HOUR, DAY = 3600, 86400
 NOISE = {"level": 0.02, "pressure": 0.1, "flow": 0.01, "status": 0.0}  # m, m, share of the flow
 LIES = ("bias", "drift", "frozen", "replay", "scaling")
+DEEDS = ("kept on", "marks lowered", "slowed", "nothing")
+COVERS = ("none", "level offset", "level replayed", "links replayed", "station replayed")
 _REGIONS = 6
 
 
@@ -20,6 +22,16 @@ class Spell(NamedTuple):
     rows: slice
     tag: str
     kind: str
+
+
+class Raid(NamedTuple):
+    """Something is done to the links that a tank controls, and some tags hide it."""
+
+    rows: slice
+    tank: str
+    deed: str
+    cover: str
+    tags: list[str]
 
 
 def generated(nodes: int, seed: int) -> Network:
@@ -214,3 +226,59 @@ def tampered(network, sensors, truth, readings, first: int, seed: int):
         lying.iloc[rows, lying.columns.get_loc(tag)] = lie
         spells.append(Spell(slice(start - first, start - first + length), str(tag), str(kind)))
     return lying[first:].reset_index(drop=True), spells
+
+
+def raided(network, sensors, first: int, count: int, seed: int, noise: float):
+    """Hourly true values and readings, and the raids in them: one in four days from row `first`,
+    for 20 to 50 hours. Only simple controls on levels are meddled with."""
+    rng, toolkit, call = np.random.default_rng(seed), network.toolkit, network.call
+    indices = range(1, call("getcount", toolkit.CONTROLCOUNT) + 1)
+    controls = {i: call("getcontrol", i) for i in indices}
+    controls = {
+        i: c for i, c in controls.items() if c[3] and network.node_kinds[c[3] - 1] == "tank"
+    }
+    tanks, depths = sorted({c[3] for c in controls.values()}), network.node_values(toolkit.MAXLEVEL)
+    plots = [(d, c) for d in DEEDS for c in COVERS if (d, c) != ("nothing", "none")]
+    raids, orders = [], {}
+    for number, plot in enumerate(np.resize(rng.permutation(len(plots)), count)):
+        (deed, cover), tank = plots[plot], int(rng.choice(tanks))
+        start = first + 96 * number + int(rng.integers(24, 36))
+        rows, speed = slice(start, start + int(rng.integers(20, 51))), rng.uniform(0.8, 0.92)
+        own = {i: c for i, c in controls.items() if c[3] == tank}
+        changed = {}
+        for index, (kind, link, setting, node, level) in own.items():
+            if deed == "kept on":
+                level = 2 * depths[tank - 1]
+            elif deed == "marks lowered":
+                level = min(level, 0.25 + 0.4 * level)
+            elif deed == "slowed" and network.link_kinds[link - 1] == "pump" and setting > 0:
+                setting = speed
+            changed[index] = kind, link, setting, node, level
+        orders |= {rows.start * HOUR: changed, rows.stop * HOUR: own}
+        links = [c[1] - 1 for c in own.values()]
+        tags = [f"L_{network.nodes[tank - 1]}"] * (cover != "none")
+        if cover in COVERS[3:]:
+            tags += [f"{letter}_{network.links[link]}" for link in links for letter in "FS"]
+        if cover == COVERS[4]:
+            tags += [f"P_{network.nodes[node]}" for node in network.ends[links].ravel()]
+        tags = [tag for tag in dict.fromkeys(tags) if tag in sensors]
+        raids.append(Raid(rows, network.nodes[tank - 1], deed, cover, tags))
+
+    def meddle(plant: Network, time: int) -> None:
+        for index, (kind, link, setting, *rest) in orders.get(time, {}).items():
+            plant.call("setcontrol", index, kind, link, setting, *rest)
+            is_pump = network.link_kinds[link - 1] == "pump"
+            if is_pump and setting > 0 and plant.call("getlinkvalue", link, toolkit.STATUS):
+                plant.call("setlinkvalue", link, toolkit.SETTING, min(setting, 1))
+
+    truth = simulated(network, sensors, first // 24 + 4 * count + 1, HOUR, seed, meddle=meddle)
+    honest = measured(network, sensors, truth, seed, noise)
+    readings = honest.copy()
+    for rows, tank, _, cover, tags in raids:
+        hours, columns = np.arange(rows.start, rows.stop), readings.columns.get_indexer(tags)
+        if cover == "level offset":  # which sets in over some hours
+            size = rng.choice([-1, 1]) * rng.uniform(0.1, 0.3) * depths[network.nodes.index(tank)]
+            readings.iloc[rows, columns[0]] += size * np.minimum((hours - rows.start + 1) / 6, 1)
+        else:
+            readings.iloc[rows, columns] = honest.iloc[hours - rng.choice([24, 48]), columns].values
+    return truth, honest, readings, raids

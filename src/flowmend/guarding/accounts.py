@@ -42,7 +42,8 @@ class Account:
     age: int = 0  # steps since it parted from its rivals
     debt: float = 0.0  # minus the log of the prior odds of what it assumes
     change: Change | None = None
-    trace: Trace | None = None  # these two are a switched plant's
+    trace: Trace | None = None  # these three are a switched plant's
+    parole: np.ndarray | None = None
     conditions: tuple[Condition, ...] = ()
 
     @classmethod

@@ -11,9 +11,10 @@ from functools import cached_property
 import numpy as np
 
 from flowmend.guarding.accounts import Account, Outcome, Sample
-from flowmend.guarding.appeal import appealed
+from flowmend.guarding.appeal import Appeal, appealed
 from flowmend.guarding.detection import Detector
 from flowmend.guarding.estimator import Correction, correct, widened
+from flowmend.guarding.parole import paroled, reviewed
 from flowmend.guarding.plant import Belief, Upset
 from flowmend.guarding.probation import judged
 from flowmend.guarding.stories import Assumed, Hearing, Story, likeliest
@@ -23,7 +24,12 @@ from flowmend.guarding.tracing import LIVES, Faults, Trace
 _LEAD, _PLAIN = 3.0, 12.0  # a faint fault waits for this lead over others, or this over the limit
 _LASTING = 0.35  # of a sensor's noise, the error of the model that may not average out
 _WATCHED = 0.3  # by which the gate is narrower for a sensor that was accused of late
+_SHARED = (
+    0.12,
+    0.35,
+)  # of a stock's error, the estimate's part: alone, and while another is doubted
 _MOST_TRIED = 3
+_RETRIED = 3  # readings between retrials, while no further sensor is refused
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,15 +50,20 @@ class Inquest:
         return np.where(self.faults.sensors < 0, 0.02, _LASTING * noise)
 
     @cached_property
+    def _stocked(self) -> np.ndarray:
+        return np.asarray(self.plant.stocks.any(axis=0))
+
+    @cached_property
     def _harmless(self) -> np.ndarray:
         """An error of a stock that is too small to keep its sensor out for."""
         stocks = self.plant.stocks
         return 0.25 * (self.plant.scales @ (stocks != 0)) / np.maximum(stocks.sum(axis=0), 1e-12)
 
     def opening(self, belief: Belief) -> Account:
-        """Its `sums` are fading counts of each sensor's slight errors and of its spells accused."""
+        """Its `sums` all fade: of each sensor's slight errors, of its readings while accused, and
+        of the errors by which it has dragged the estimate along."""
         clean = Account.clean(belief, len(self.detector.gates), 0)
-        return replace(clean, sums=clean.sums[:2], trace=self.faults.blank())
+        return replace(clean, sums=clean.sums[:3], trace=self.faults.blank())
 
     def copies(self, past: np.ndarray) -> np.ndarray:
         """Only stuck readings. Days of a network may be alike, so older ones are not searched."""
@@ -70,15 +81,35 @@ class Inquest:
         readings = np.where(self.plant.binary, np.minimum(sample.readings, 1), sample.readings)
         trusted = np.where(doubted, np.nan, readings)
         scene = Scene(sample.time, span, trusted, doubted, sample.inputs, self.price)
-        return Hearing(self.plant, scene, readings, self.detector.gates * (1 - _WATCHED * watched))
+        gates = self.detector.gates * (1 - _WATCHED * watched)
+        return Hearing(self.plant, scene, readings, gates, gates < self.detector.gates)
 
     def step(
         self, accounts: tuple[Account, ...], span: float, sample: Sample
     ) -> tuple[list[Outcome], np.ndarray]:
-        """The account after a sample, in the form that `Contest.step` gives."""
-        account, faults = accounts[0], self.faults
-        doubted, (lapses, spells) = (account.accused > 0) | sample.copied, account.sums[:2]
-        hearing = self.hearing(sample, span, doubted, spells > 1)
+        """The accounts after a sample, in the form that `Contest.step` gives."""
+        account, *rivals = accounts
+        appeal, wary = None, next((each for each in rivals if each.parole is not None), None)
+        if ((account.accused > 0) & ~sample.copied).any():
+            earlier = next((each for each in rivals if each is not wary), None)
+            hearing = self.hearing(sample, span, sample.copied)
+            appeal = appealed(hearing, self.faults, account, earlier)
+        leader, story = self._advanced(account, span, sample, appeal)
+        outcomes, wrong = [leader], leader.account.accused > 0
+        if (freed := (account.accused > 0) & ~wrong & self._stocked).any():
+            wary = wary if wary and np.all(wary.parole, where=freed) else paroled(account, freed)
+        if wary and span >= 0:
+            outcomes = reviewed(leader, story, *self._advanced(wary, span, sample), self._harmless)
+        if appeal and story is not appeal.story and outcomes[0].account.accused.any():
+            outcomes.append(Outcome(appeal.account, appeal.story.result))
+        return outcomes, np.array([0, np.inf, np.inf][: len(outcomes)])
+
+    def _advanced(
+        self, account: Account, span: float, sample: Sample, appeal: Appeal | None = None
+    ) -> tuple[Outcome, Story]:
+        """One account after the sample, and the story that it has taken."""
+        faults, doubted = self.faults, (account.accused > 0) | sample.copied
+        hearing = self.hearing(sample, span, doubted, account.sums[1] > 1)
         first = self.plant.course(account.belief, hearing.scene)
         stories = likeliest(hearing, first)
         story = stories[0]
@@ -98,38 +129,58 @@ class Inquest:
                 break
             story, stories, trace = best, [best], faults.blank()
             heard, scores = self._heard(trace, story, story.result)
-        appeal = None
-        if (doubted & ~sample.copied).any():
-            appeal = appealed(self.hearing(sample, span, sample.copied), *accounts)
-        if appeal and appeal.is_upheld(account, story.result):
-            retrial: Story | None = appeal.story
-        else:
-            retrial = self._retried(account.belief, sample, story)
+        retrial = None
+        if appeal and appeal.is_upheld(account, story.result, self.spreads[2], self._harmless):
+            retrial = appeal.story
+        elif account.parole is None and (doubted.any() or account.conditions):
+            is_due = story.refused.any() or account.accused.max() % _RETRIED == 1
+            retrial = self._retried(account.belief, sample, story) if is_due else None
         if retrial:
             story, stories = retrial, [retrial]
             heard, scores = self._heard(faults.blank(), story, story.result)
             account = replace(account, accused=account.accused * ~story.result.used)
 
-        result = _hedged(stories)
-        was_accused = account.accused > 0
-        # A slight error of a stock is let pass, unless there has just been one.
-        slight = story.refused & story.allowed & (np.abs(result.errors) < self._harmless)
-        slight &= lapses < 0.1
-        account = replace(account, sums=np.array([lapses / 2 + slight, 0.9 * spells + was_accused]))
-        account = judged(account, sample, result, story.refused & ~slight, self._harmless)
-        if (freed := (was_accused | slight) & (account.accused == 0)).any():  # stocks may be astray
-            jumps = self.plant.stocks[:, freed] * result.errors[freed]
-            result = result._replace(belief=widened(result.belief, Upset("freed", jumps)))
+        account, result = self._sentenced(account, sample, stories, doubted, appeal)
         wrong, upsets = account.accused > 0, [f.upset for f in story.assumed if f.upset >= 0]
         belief, conditions = self.plant.settled(
             story.course, result.belief, story.about, upsets, wrong
         )
+        moves = story.outlook.slopes @ (belief.mean - result.belief.mean)  # back between the brims
+        result = result._replace(values=result.values + moves * self._stocked)
         trace = faults.renewed(heard, scores, wrong[faults.sensors] & (faults.sensors >= 0))
         account = replace(account, belief=belief, trace=trace, conditions=conditions)
-        if appeal and wrong.any() and not retrial:
-            rival = Outcome(appeal.account, appeal.story.result)
-            return [Outcome(account, result), rival], np.array([0, np.inf])
-        return [Outcome(account, result)], np.zeros(1)
+        return Outcome(account, result), story
+
+    def _sentenced(
+        self,
+        account: Account,
+        sample: Sample,
+        stories: list[Story],
+        doubted: np.ndarray,
+        appeal: Appeal | None,
+    ) -> Outcome:
+        """With sensors accused and taken back as the first story has it."""
+        story, result, (lapses, spells, drags) = stories[0], _hedged(stories), account.sums
+        was_accused = account.accused > 0
+        # A slight error of a stock is let pass, unless there has just been one.
+        slight = story.refused & story.allowed & (np.abs(result.errors) < self._harmless)
+        slight &= lapses < 0.1
+        # Any lie may agree with a vague stand-in, so such a stock must also follow its own course.
+        kept = self._stocked & (result.spreads > 2 * self._harmless) & (account.agreed < 3)
+        kept &= not (appeal and appeal.account.age > 1)
+        kept |= account.parole is not None and account.parole > 0
+        refused = story.refused & ~slight
+        account = judged(account, sample, result, refused, self._harmless, kept & was_accused)
+        wrong = account.accused > 0
+        # A stock may be astray when its sensor is taken back, and dragged when that is caught.
+        freed, caught = (was_accused | slight) & ~wrong, wrong & ~was_accused
+        if freed.any() or caught.any():
+            share = _SHARED[1] if (doubted & self._stocked).any() else _SHARED[0]
+            strays = freed * result.errors + caught * np.hypot(drags, share * result.errors)
+            result = _strayed(result, self.plant.stocks, strays)
+        drags = 0.7 * drags * ~wrong + result.errors * result.used
+        sums = np.array([lapses / 2 + slight, 0.9 * spells + was_accused, drags])
+        return Outcome(replace(account, sums=sums), result)
 
     def _heard(self, trace: Trace, story: Story, result: Correction) -> tuple[Trace, np.ndarray]:
         heard = self.faults.heard(trace, story.forecast, story.outlook, result)
@@ -142,18 +193,19 @@ class Inquest:
         """
         scene, result = story.hearing.scene, story.result
         blamed = (np.abs(result.errors) > 4 * result.spreads) & ~result.used & ~sample.copied
-        if blamed.sum() < 2 or not scene.doubted.any():
+        if blamed.sum() < 2:
             return None
         hearing = self.hearing(sample, scene.span, sample.copied)
         belief = self.plant.pardoned(belief, sample.time, blamed)
         retrial = likeliest(hearing, self.plant.course(belief, hearing.scene), 2)[0]
         # A stock that is now believed only for want of a witness is as doubtful as before.
-        unproved = self.plant.stocks.any(axis=0) & (
-            np.abs(result.errors) < 4 * retrial.result.spreads
+        proofs = result.errors * (result.errors / 2 - retrial.result.errors)
+        unproved = self._stocked & (proofs < (0.55 * hearing.gates * retrial.result.spreads) ** 2)
+        excuses = retrial.course.cost + self.plant.absurdity(
+            retrial.course, retrial.result.belief.mean
         )
-        return (
-            retrial if (retrial.refused | (blamed & unproved)).sum() <= blamed.sum() - 2 else None
-        )
+        liars = (retrial.refused | (blamed & unproved)).sum() + max(excuses / self.price, 1.5)
+        return retrial if liars < blamed.sum() else None
 
     def _suspected(
         self, story: Story, trace: Trace, heard: Trace, scores: np.ndarray
@@ -168,7 +220,7 @@ class Inquest:
         spreads = self.spreads.copy()
         spreads[1:] = np.where(heard.ages[1:] > LIVES[2], self.spreads[3], self.spreads[2])
         prices = np.where(trace.ages > 0, self.detector.limit, self.price) + faults.surcharges
-        watched = (hearing.gates < self.detector.gates)[faults.sensors] & (faults.sensors >= 0)
+        watched = hearing.watched[faults.sensors] & (faults.sensors >= 0)
         prices -= watched * self.price / 2
         gains = (scores / np.where(trace.ages > 0, spreads, spreads[0])) ** 2 / 2 - prices
         if gains.max() <= 0:
@@ -219,6 +271,14 @@ class Inquest:
         cost = prices[at] - earlier * trace.pulls[at] / 2
         cost += self.plant.odds(upset, size, story.course) if upset >= 0 else 0
         return Assumed(int(self.faults.sensors[fault]), upset, errors * earlier, doubts, cost)
+
+
+def _strayed(result: Correction, stocks: np.ndarray, errors: np.ndarray) -> Correction:
+    """With room for these further errors in the estimates of the sensors that read stocks."""
+    return result._replace(
+        belief=widened(result.belief, Upset("astray", stocks * errors)),
+        variances=result.variances + errors**2 * stocks.any(axis=0),
+    )
 
 
 def _hedged(stories: list[Story]) -> Correction:

@@ -19,19 +19,27 @@ _FICKLE = 1.0  # the cost of a lie that changes its size
 
 
 def judged(
-    account: Account, sample: Sample, result: Correction, refused: np.ndarray, harmless: np.ndarray
+    account: Account,
+    sample: Sample,
+    result: Correction,
+    refused: np.ndarray,
+    harmless: np.ndarray,
+    kept: np.ndarray,
 ) -> Account:
-    """`harmless` errors are too small to keep a sensor out for, if it never did much worse."""
+    """`harmless` errors are too small to keep a sensor out for, if it never did much worse.
+    Those that are `kept` stay out whatever the evidence."""
     accused, present = account.accused > 0, np.isfinite(sample.readings)
     caught = ~accused & (refused | sample.copied)
     if not (caught.any() or accused.any()):
         return account
     errors, sizes = result.errors, np.abs(result.errors)
     gains = np.where(sample.copied, -np.inf, _evidence(account, result, harmless) * present)
+    # Lies that end together vouch for each other.
+    if (sizes < _NEAR * result.spreads)[accused].all():
+        gains = np.where(gains > 0, np.maximum(gains, 0)[accused].sum(), gains)
     objects, evidence = accused & (gains < 0), np.maximum(account.patience + gains, 0) * accused
-    freed = present & (
-        evidence >= np.where(account.accused == 1, _BRIEF, _ACQUITTAL + account.loss)
-    )
+    needed = np.where(account.accused == 1, _BRIEF, _ACQUITTAL + account.loss)
+    freed = present & ~kept & (evidence >= needed)
     # One that is caught on faint evidence is held to have lied by enough to matter.
     lies = np.where(caught, np.copysign(np.maximum(sizes, 3 * result.spreads), errors), errors)
     share = np.where(caught, 1, 0.3 * objects)

@@ -11,7 +11,7 @@ from flowmend.guarding.switching import Course, Scene, SwitchedPlant
 
 _STRAIGHT = 40.0  # deviations of noise over which a linearisation is good, if nothing is amiss
 _ROUGH, _PASSES = 8.0, 4
-_SHARES = (0.8, 0.35, 0.1)  # of a liar's price, for one that joins others, by its nearest kin
+_SHARES = (1.0, 0.35, 0.1)  # of a liar's price, for one that joins others, by its nearest kin
 _PLEA = 3.0  # the most that a sensor which is not trusted can say for a story
 
 
@@ -23,6 +23,7 @@ class Hearing:
     scene: Scene
     readings: np.ndarray  # those that are not trusted too
     gates: np.ndarray
+    watched: np.ndarray  # the sensors that were accused of late
 
     def tried(
         self, course: Course, assumed: tuple["Assumed", ...] = (), rival: "Story | None" = None
@@ -81,6 +82,12 @@ class Story:
     def left_out(self) -> int:
         return int(np.count_nonzero(self.allowed & ~self.result.used))
 
+    @property
+    def pleas(self) -> np.ndarray:
+        """What each sensor that is not trusted costs for disagreeing."""
+        scores = self.result.errors / self.result.spreads
+        return np.minimum(scores**2 / 2, _PLEA) * self.hearing.scene.doubted
+
     @cached_property
     def cost(self) -> float:
         """Minus the log of its odds, and of the likelihood of the readings."""
@@ -90,18 +97,23 @@ class Story:
         fit -= np.linalg.slogdet(result.precision[used][:, used])[1]
         # A lie may be of any size, so its cost grows only as the logarithm.
         sizes = result.spreads * np.maximum(scores / self.hearing.gates, 1)
-        liars, known = 0.0, scene.doubted | ~self.allowed
+        # But a zero or a status is as likely from a liar as from a sound sensor.
+        plant = self.hearing.plant
+        if self.refused.any():
+            sizes = np.where(plant.resting(self.hearing.readings), np.sqrt(plant.noise), sizes)
+        liars, known = 0.0, scene.doubted | ~self.allowed | self.hearing.watched
         for sensor in np.flatnonzero(self.refused & self.allowed):
-            liars += _SHARES[self.hearing.plant.kin[sensor, known].max()] if known.any() else 1
+            liars += _SHARES[plant.kin[sensor, known].max()] if known.any() else 1
             known[sensor] = True
         return float(
             self.course.cost
             + sum(fault.cost for fault in self.assumed)
             + fit / 2
+            + plant.absurdity(self.course, result.belief.mean)
             + (np.log(sizes[self.refused]) + 0.5).sum()
             + scene.price * liars
-            + self.hearing.plant.credit @ (self.refused & self.allowed)
-            + np.minimum(scores[scene.doubted] ** 2 / 2, _PLEA).sum()
+            + plant.credit @ (self.refused & self.allowed)
+            + self.pleas.sum()
         )
 
 

@@ -74,6 +74,9 @@ class SwitchedPlant(Protocol):
     def odds(self, upset: int, size: float, course: Course) -> float:
         """What an upset costs for being so many times its first jump."""
 
+    def absurdity(self, course: Course, mean: np.ndarray) -> float:
+        """What an estimate costs for lying outside the states that this course allows."""
+
     def resting(self, readings: np.ndarray) -> np.ndarray:
         """Which readings may well stay exactly the same, as the flow of a stopped pump does."""
 

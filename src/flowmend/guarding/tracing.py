@@ -51,6 +51,11 @@ class Faults(NamedTuple):
         jumps, *others = map(np.array, zip(*found, strict=True))
         return cls(np.ascontiguousarray(jumps.T), *others)
 
+    @property
+    def steady(self) -> np.ndarray:
+        """Which faults are a sensor's plain offset."""
+        return (self.offsets == 1) & (self.ramps == 0)
+
     def blank(self) -> Trace:
         errors = np.repeat(self.jumps[:, None], len(LIVES), axis=1)
         return Trace(errors, *np.zeros((3, *errors.shape[1:])))

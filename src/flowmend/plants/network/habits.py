@@ -23,8 +23,7 @@ def inquest_of(plant: NetworkPlant, habits: Habits, spreads: np.ndarray, rate: f
     detector = Detector.of(habits, rate)
     inquest = Inquest(plant, detector, float(detector.gates.mean() ** 2 / 2), spreads)
     faults, gates = inquest.faults, detector.gates.copy()
-    steps = (faults.offsets == 1) & (faults.ramps == 0)
-    gates[faults.sensors[steps]] *= spreads[0, steps]
+    gates[faults.sensors[faults.steady]] *= spreads[0, faults.steady]
     return replace(inquest, detector=replace(detector, gates=gates))
 
 

@@ -53,7 +53,7 @@ def stories(
     for time, readings, inputs in zip(*record, strict=True):
         scene = Scene(time, time - before, readings, nobody, inputs, _PRICE)
         story = likeliest(
-            Hearing(plant, scene, readings, gates), plant.course(belief, scene), rounds
+            Hearing(plant, scene, readings, gates, nobody), plant.course(belief, scene), rounds
         )[0]
         belief = plant.settled(story.course, story.result.belief, story.about, [], nobody)[0]
         belief.memo["habits"][:], belief.memo["unrest"][:], before = 0, 1, time

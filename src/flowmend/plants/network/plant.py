@@ -13,7 +13,7 @@ from flowmend.plants.network.hydraulics import Snapshot
 from flowmend.plants.network.model import HOUR, Model, Sight
 from flowmend.plants.network.rules import CLOSED
 from flowmend.plants.network.steering import Step, Way
-from flowmend.plants.network.troubles import troubles
+from flowmend.plants.network.troubles import OFF_SPEED, troubles
 from flowmend.plants.network.upsets import FASTEST, odds_of, upsets_of
 from flowmend.plants.network.witnesses import Witnesses
 from flowmend.plants.network.zones import DAY
@@ -25,6 +25,8 @@ _UNTRIED = 0.15  # the error of a loss of head beyond the greatest in the histor
 _SURGE, _SETTLING = 0.03, 900.0  # the share of a switch's jump that is left unsettled, and how long
 _ROUGH = 0.02  # of a reading's swing
 _ASTRAY = 0.005
+_OVERSHOOT = 0.03  # of a tank's depth or a pump's speed, by which a linearisation may pass it
+_SPEEDS = (0.6, 1.04)  # between which a pump is likely to turn
 _CREDIT = 6.0
 _LEARNING = 0.1  # the share of a day's departure that the profile takes up
 _CALMING = 12 * HOUR  # the memory of the demands' unrest
@@ -84,6 +86,15 @@ class NetworkPlant:
     def odds(self, upset: int, size: float, course: Course) -> float:
         lying = self.witnesses.homes[course.detail.step.scene.doubted]
         return odds_of(self.model, self.upsets[upset], size, course.belief.mean, lying)
+
+    def absurdity(self, course: Course, mean: np.ndarray) -> float:
+        """Levels beyond a brim or well short of one that holds them, and very odd speeds."""
+        (levels, _, speeds, *_), (low, high) = self.model.parts, self.model.tuning.limits
+        shares, brims = (mean[levels] - low) / (high - low), course.detail.stride.brims
+        over = np.maximum(np.abs(shares - 0.5) - 0.5, 0.4 * np.abs(brims) - brims * (shares - 0.5))
+        off = np.maximum(mean[speeds] - _SPEEDS[1], _SPEEDS[0] - mean[speeds])
+        over, off = (np.maximum(each, 0) / _OVERSHOOT for each in (over, off))
+        return float(4 * np.log1p(over**2 / 8).sum() + off @ off / 2)
 
     def resting(self, readings: np.ndarray) -> np.ndarray:
         return self.witnesses.resting(readings)
@@ -242,6 +253,13 @@ class NetworkPlant:
             drift = np.zeros(len(mean))
             drift[model.parts[-1]] = _ASTRAY**2 * scene.span / HOUR
             covariance = covariance + np.diag(drift)
+
+        # A pump that has stopped may start again at its old speed, or at the right one.
+        index = np.arange(speeds.start, speeds.stop)[made.commands[: len(mean[speeds])] == CLOSED]
+        doubts = np.zeros(len(mean))
+        index = index[np.abs(mean[index] - 1) > OFF_SPEED]
+        doubts[index] = (mean[index] - 1) ** 2
+        covariance, mean[index] = covariance + np.diag(doubts), 1
 
         # The profile follows the seasons, and the error bars follow days of unrest.
         habits, slots = old["habits"].copy(), len(old["habits"])

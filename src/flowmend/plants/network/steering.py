@@ -15,6 +15,7 @@ from flowmend.plants.network.model import HOUR, Leg, Model, Tide
 from flowmend.plants.network.rules import CLOSED, Urge
 from flowmend.plants.network.stride import (
     AFTER_SAMPLE,
+    AT_ONCE,
     Start,
     Stride,
     rates_of,
@@ -24,19 +25,28 @@ from flowmend.plants.network.stride import (
 from flowmend.plants.network.witnesses import Witnesses
 
 _FREE, _UNSEEN, _STILL = 3.0, 5.0, 2.0  # costs: a switch by hand; one not seen; disobeying still
-_LOOSE = 5.0
+_LOOSE, _SLOWING = 5.0, 0.1
 _SLACK = 0.005  # of a tank's depth, the least doubt about the level at which a rule acts
 _OPEN_QUESTION = 3.5  # deviations within which a switch that no tag shows is tried both ways
+_SURE = 0.1  # a margin that a rule on a disbelieved level does not reach
 _MOST_VARIANTS = 8
+
+
+class Choices(NamedTuple):
+    """What sets one course of a step apart from the others, mostly as `stride` takes it."""
+
+    forced: dict[int, float]
+    brimming: dict[int, float]
+    detours: dict[int, float]
+    loose: tuple[int, ...] = ()  # tanks that may have moved in some way that the model lacks
+    slack: tuple[int, ...] = ()  # pumps that may have changed their speed
 
 
 class Way(NamedTuple):
     """A course's detail."""
 
     step: "Step"
-    forced: dict[int, float]
-    brimming: dict[int, float]
-    loose: tuple[int, ...]  # tanks that may have moved in some way that the model lacks
+    choices: Choices
     stride: Stride
     leg: Leg
     ruled: np.ndarray  # the commands as the rules would now have them
@@ -127,24 +137,25 @@ class Step:
             command = CLOSED if not is_on else now if now != CLOSED else ons[0]
             # Which of several settings a link has is for its rules to say.
             (vague if is_on and len(ons) > 1 else forced).setdefault(switch, command)
-        course = self.course(forced, brimming)
+        course = self.course(Choices(forced, brimming, {}))
         shut = {s: c for s, c in vague.items() if course.detail.stride.commands[s] == CLOSED}
-        return self.course(shut | forced, brimming) if shut else course
+        return self.course(Choices(shut | forced, brimming, {})) if shut else course
 
-    def course(
-        self, forced: dict[int, float], brimming: dict[int, float], loose: tuple[int, ...] = ()
-    ) -> Course:
-        model, start = self.model, self._start
+    def course(self, choices: Choices) -> Course:
+        model, start, loose = self.model, self._start, choices.loose
         belief = self._belief if self._unread.any() else self.prior
-        made = stride(model.hydraulics, start, forced, brimming)
-        levels, *_, leaks, _ = model.parts
+        made = stride(model.hydraulics, start, *choices[:3])
+        levels, _, speeds, leaks, _ = model.parts
         jolts = np.array(made.jolts).reshape(len(made.jolts), levels.stop).T
+        if self._doubted.any():  # its controller may do anything, and more than once
+            wild = np.hypot(0.5 * np.linalg.norm(jolts, axis=1), 0.3 * made.kicks[0])
+            jolts = np.hstack([jolts, np.diag(wild)[:, self._doubted]])
         if (unsure := made.legs[0].snapshot.unsure[model.hydraulics.inflows]).any():
             wild = np.ptp(model.tuning.limits, axis=0) * min(start.span / HOUR / 8, 0.5)
             jolts = np.hstack([jolts, np.diag(wild * unsure)])
-        if made.brims.any():  # a tank that has only just filled may not have
+        if (filled := made.brims != start.brims).any():  # or perhaps not quite
             stds = np.sqrt(belief.covariance.diagonal()[levels])
-            short = made.brims * stds / 2 * np.exp(-np.abs(made.excess) / (stds + 1e-9))
+            short = filled * made.brims * stds / 2 * np.exp(-np.abs(made.excess) / (stds + 1e-9))
             jolts = np.hstack([jolts, np.diag(short)])
         if loose:
             jolts = np.hstack([jolts, np.diag(self._looseness(made))[:, loose]])
@@ -154,12 +165,20 @@ class Step:
         variances[: len(belief.memo["unrest"])] *= belief.memo["unrest"]
         covariance = slopes @ belief.covariance @ slopes.T + sources * variances @ sources.T
         covariance[levels, levels] += jolts @ jolts.T
+        if choices.slack:  # each by itself, or all together
+            jumps = _SLOWING * slopes[:, speeds][:, choices.slack]
+            jumps = np.c_[jumps, jumps.sum(axis=1)]
+            covariance += jumps @ jumps.T
         index = np.arange(leaks.start, leaks.stop)
         covariance[index, index] += (0.05 * mean[leaks]) ** 2 * start.span / HOUR
         cost, ruled = self._cost(made, covariance.diagonal()[levels])
-        way = Way(self, forced, brimming, loose, made, leg, ruled)
+        for switch in choices.detours:  # unless a rule called it back
+            margin = made.urges.get(switch, Urge()).margin
+            cost += _FREE * (margin < _SURE) + self.scene.price * (margin < -2)
+        cost += _LOOSE * bool(loose) + self.scene.price * bool(choices.slack)
+        way = Way(self, choices, made, leg, ruled)
         return Course(
-            cost + _LOOSE * bool(loose),
+            cost,
             Belief(mean, (covariance + covariance.T) / 2, belief.memo),
             slopes,
             way,
@@ -205,7 +224,19 @@ class Step:
         return total + np.minimum(-log_ndtr(margins[margins < -1]), _UNSEEN).sum(), ruled
 
     def variants(self, way: Way, troubled: np.ndarray | None) -> Iterator[Course]:
-        made, start, memo = way.stride, self._start, self.prior.memo
+        """Each course is offered once, though several may lead to it."""
+        for choices in self._departures(way, troubled):
+            key = *(frozenset(each.items()) for each in choices[:3]), *choices[3:]
+            if key not in self._offered:
+                self._offered.add(key)
+                yield self.course(choices)
+
+    @cached_property
+    def _offered(self) -> set[tuple]:
+        return set()
+
+    def _departures(self, way: Way, troubled: np.ndarray | None) -> Iterator[Choices]:
+        made, start, memo, old = way.stride, self._start, self.prior.memo, way.choices
         rules, witnesses, ranks = self.model.hydraulics.rules, self.witnesses, {}
         unseen = set(range(len(rules.switches))).difference(self._shown, self.driven)
         for switch in unseen:
@@ -234,11 +265,22 @@ class Step:
             :_MOST_VARIANTS
         ]:
             for command in [c for c in rules.commands[switch] if c != made.commands[switch]][:3]:
-                yield self.course(way.forced | {switch: command}, way.brimming, way.loose)
-        if troubled is not None and not way.loose:
+                yield old._replace(forced=old.forced | {switch: command})
+        if troubled is not None and start.timing == AT_ONCE:
+            for switch, urge in made.urges.items():  # there and back, between two rows
+                stays = (
+                    made.commands[switch] == start.commands[switch] and switch not in self.driven
+                )
+                if stays and urge.margin > _SURE * (-1 if switch in nearby else 1):
+                    yield old._replace(detours=old.detours | {switch: urge.command})
+        if troubled is not None and troubled.sum() > 1 and not old.slack:
+            running = np.flatnonzero(made.commands[: len(self.model.tuning.speeds)] != CLOSED)
+            if pumps := tuple(sorted({*running.tolist()} & {*own})):
+                yield old._replace(slack=pumps)
+        if troubled is not None and not old.loose:
             for tanks in (witnesses.of_tanks(troubled), self._unread):
                 if tanks.any():
-                    yield self.course(way.forced, way.brimming, tuple(np.flatnonzero(tanks)))
+                    yield old._replace(loose=tuple(np.flatnonzero(tanks).tolist()))
         low, high = self.model.tuning.limits
         stds = np.sqrt(memo["ahead"] + self._slack**2)
         near = np.abs(made.excess) < 2 * stds
@@ -246,9 +288,9 @@ class Step:
             near = made.excess > -6 * stds - 0.15 * (high - low) * self._unread
         nearest = np.argsort(np.abs(made.excess) / stds)
         for tank in nearest[near[nearest]][: _MOST_VARIANTS // 2].tolist():
-            if troubled is not None or tank not in way.brimming:
+            if troubled is not None or tank not in old.brimming:
                 side = 1.0 if 2 * made.levels[tank] > low[tank] + high[tank] else -1.0
-                yield self.course(way.forced, way.brimming | {tank: side * (not made.brims[tank])})
+                yield old._replace(brimming=old.brimming | {tank: side * (not made.brims[tank])})
 
 
 def _within(

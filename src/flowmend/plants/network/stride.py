@@ -91,9 +91,15 @@ def urges_of(
 
 
 def stride(
-    hydraulics: Hydraulics, start: Start, forced: dict[int, float], brimming: dict[int, float]
+    hydraulics: Hydraulics,
+    start: Start,
+    forced: dict[int, float],
+    brimming: dict[int, float],
+    detours: dict[int, float],
 ) -> Stride:
-    """Links end as they are `forced`, and tanks as `brimming` has them, or else by themselves."""
+    """Links end as they are `forced`, and tanks as `brimming` has them, or else by themselves.
+    Links with `detours` take those commands first, and then switch back."""
+    detours, outward = dict(detours), dict[int, float]()
     tanks, (low, high) = len(hydraulics.tanks), hydraulics.limits
     point, commands, brims = start.point.copy(), start.commands.copy(), start.brims.copy()
     levels, reach = point[:tanks], np.eye(len(point))
@@ -107,7 +113,7 @@ def stride(
         rates, gain = rates * ~held, gain * ~held[:, None]
         rest = start._replace(clock=start.clock + start.span - left, span=left)
         now = urges_of(hydraulics, rest, snapshot, point, rates * left)
-        plans = _plans(start, commands, forced, now, done)
+        plans = _plans(start, commands, forced | detours, now, done)
         ends, sides = levels + rates * left, np.sign(rates)
         over = np.where(rates > 0, ends - high, low - ends)
         filled = {
@@ -132,7 +138,11 @@ def stride(
         legs.append(Part(snapshot, gain * taken, rates * taken, moved[:, :tanks] + np.eye(tanks)))
         for switch, plan in plans.items():
             commands[switch] = plan.command
-        done, calm = done | set(plans), left - taken if plans else calm
+        done, calm = done | (plans.keys() - detours), left - taken if plans else calm
+        for switch in plans.keys() & detours:
+            forced, ruled = forced | {switch: start.commands[switch]}, start.ruled.copy()
+            ruled[switch], outward[switch] = detours.pop(switch), urges.pop(switch, Urge()).margin
+            start = start._replace(ruled=ruled)
         brims *= np.maximum(levels - high, low - levels) > -_FULL
         causes = [tank for tank, moment in filled.items() if moment <= due]
         for tank in causes:
@@ -162,6 +172,8 @@ def stride(
             break
     levels[:] = np.where(brims, np.where(brims > 0, high, low), levels)
     excess = np.maximum(excess, np.maximum(levels - high, low - levels))
+    for switch in outward.keys() & urges:
+        urges[switch] = urges[switch]._replace(margin=min(urges[switch].margin, outward[switch]))
     for tank, side in brimming.items():
         brims[tank], levels[tank] = side, min(max(levels[tank], low[tank]), high[tank])
     return Stride(

@@ -11,7 +11,7 @@ from flowmend.plants.network.rules import CLOSED
 from flowmend.plants.network.witnesses import Witnesses
 from flowmend.plants.network.zones import DAY
 
-_OFF_SPEED = 0.03  # the least departure of a pump's speed that is reported
+OFF_SPEED = 0.03  # the least departure of a pump's speed that is reported
 _NOTICE = HOUR  # for which a leak's event stays open. The estimate keeps the leak.
 _STALE, _REMINDER = 3 * DAY, 7 * DAY
 
@@ -42,7 +42,7 @@ def troubles(
             _disobedience(model, witnesses, belief, switch),
         )
     departures = belief.mean[speeds] - 1
-    usual = np.maximum(4 * np.hypot(model.tuning.speeds, stds[speeds]), _OFF_SPEED)
+    usual = np.maximum(4 * np.hypot(model.tuning.speeds, stds[speeds]), OFF_SPEED)
     for pump in np.flatnonzero(np.abs(departures) > usual):
         note(
             f"speed {pump}",

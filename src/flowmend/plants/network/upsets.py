@@ -11,14 +11,15 @@ _COINCIDENCE = 30.0  # a leak can explain almost anything, and seldom starts jus
 
 
 def upsets_of(model: Model) -> tuple[Upset, ...]:
-    """Each pump's speed by a tenth; at each site a leak of a tenth of what is used or metered
-    there; and a surge of each zone's demand, which is part of normal operation."""
+    """Each pump's speed by a tenth, which those beside it may share; at each site a leak of a
+    tenth of what is used or metered there; and a surge of each zone's demand, which is normal."""
     hydraulics, tags, (_, quick, speeds, leaks, slow) = model.hydraulics, model.tags, model.parts
     network, eye, districts = hydraulics.network, np.eye(slow.stop), hydraulics.zones.districts
-    upsets = [
-        Upset(f"speed of {network.links[link]}", 0.1 * eye[:, [state]])
-        for state, link in enumerate(hydraulics.pumps.links, speeds.start)
-    ]
+    upsets, sides = [], districts[network.ends[hydraulics.pumps.links]]
+    for pump, link in enumerate(hydraulics.pumps.links):
+        beside = (sides == sides[pump]).all(axis=1) & (np.arange(len(sides)) != pump)
+        jumps = np.c_[eye[:, speeds][:, pump], eye[:, speeds][:, beside]]
+        upsets.append(Upset(f"speed of {network.links[link]}", 0.1 * jumps))
     uses, meters = (
         np.bincount(districts, np.abs(hydraulics.loads).sum(axis=1)),
         tags.measures == "flow",

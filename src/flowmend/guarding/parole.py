@@ -1,0 +1,44 @@
+"""After a stock's sensor is taken back, follow for a while the account that still keeps it out.
+
+A lie that wanders passes through the truth, and once it is believed it drags the estimate along.
+The second account has not been dragged. If it comes to explain the readings better it takes over,
+and the sensor is judged against its estimate. Its `debt` is the evidence so far, and its `parole`
+holds the steps for which each sensor is still to be kept out.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from flowmend.guarding.accounts import Account, Outcome
+from flowmend.guarding.stories import Story
+
+_TERM = (16, 200)  # the least and the most steps; between them, as many as the lie lasted
+_TOLL = 0.5  # the cost of each reading that it takes for a lie
+_RELAPSE, _FAR = 5.0, 2.5  # the evidence on which it takes over; deviations that show a lie
+
+
+def paroled(accuser: Account, sensors: np.ndarray) -> Account:
+    """From the account as it was before it took these sensors back."""
+    return replace(accuser, parole=np.clip(accuser.accused, *_TERM) * sensors, debt=0.0)
+
+
+def reviewed(
+    leader: Outcome, leading: Story, wary: Outcome, own: Story, harmless: np.ndarray
+) -> list[Outcome]:
+    """The leader after a step in which each told its story, and the other if it is to go on."""
+    account, result = wary
+    assert account.parole is not None
+    held, sizes = (account.parole > 0) & np.isfinite(own.hearing.readings), np.abs(result.errors)
+    lies = np.log(np.hypot(sizes, result.spreads) + harmless) + _TOLL - own.pleas
+    debt = max(account.debt + leading.cost - own.cost - lies[held].sum(), 0)
+    parole = np.maximum(account.parole - 1, 0)
+    if debt > _RELAPSE or leader.account.accused[held].any():
+        # A reading that has leapt back to this estimate has stopped lying.
+        near = np.minimum(_FAR * result.spreads, np.abs(leading.result.errors) / 3)
+        agrees = held & (sizes < np.maximum(near, harmless))
+        accused, patience = account.accused * ~agrees, account.patience * ~held
+        leader = Outcome(replace(account, accused=accused, patience=patience, parole=None), result)
+        debt, parole = 0, parole * agrees
+    wary = Outcome(replace(account, debt=debt, parole=parole), result)
+    return [leader, wary] if parole.any() else [leader]
