@@ -33,14 +33,13 @@ def slopes_of(hydraulics: Hydraulics, snapshot: Snapshot, basis: np.ndarray | No
     is_junction = hydraulics.network.node_kinds == "junction"
     slopes = np.vstack(
         [
-            snapshot.by_link * snapshot.losses[:, None],
-            snapshot.by_node * np.where(is_junction, snapshot.demands, 10)[:, None],
-            snapshot.by_link[hydraulics.pumps.links] * -snapshot.reaches[:, None],
+            snapshot.linked * snapshot.losses[:, None],
+            snapshot.nodal * np.where(is_junction, snapshot.demands, 10)[:, None],
+            snapshot.linked[hydraulics.pumps.links] * -snapshot.reaches[:, None],
         ],
         dtype=np.float32,
     )
-    slopes[:, [measures == "level" for measures, _ in hydraulics.places]] = 0
-    return slopes.T if basis is None else slopes.T @ basis
+    return snapshot.spread(slopes if basis is None else basis.T @ slopes).T
 
 
 class Slopes(NamedTuple):

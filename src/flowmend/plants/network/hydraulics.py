@@ -30,14 +30,34 @@ class Snapshot(NamedTuple):
     values: np.ndarray  # (places,)
     slopes: np.ndarray  # (places, point)
     unsure: np.ndarray  # (places,) where the solution is not to be believed
-    by_node: np.ndarray  # (nodes, places) as `Adjoint` gives them
-    by_link: np.ndarray  # (links, places)
+    live: np.ndarray  # the places that pipes and demands move: no level, status or closed link
+    nodal: np.ndarray  # (nodes, live) as `Adjoint` gives them
+    linked: np.ndarray  # (links, live)
+    tanks: np.ndarray
     demands: np.ndarray  # (nodes,) zero where the head is fixed
     losses: np.ndarray  # (links,) the extra loss of head for a unit of each link's adjustment
     reaches: np.ndarray  # (pumps,) the head gained by stretching each curve's flows
 
     def at(self, point: np.ndarray) -> np.ndarray:
         return self.values + self.slopes @ (point - self.point)
+
+    @property
+    def by_node(self) -> np.ndarray:
+        """(nodes, places)"""
+        slopes = self.spread(self.nodal)
+        slopes[self.tanks] = self.slopes[:, : len(self.tanks)].T
+        return slopes
+
+    @property
+    def by_link(self) -> np.ndarray:
+        """(links, places)"""
+        return self.spread(self.linked)
+
+    def spread(self, columns: np.ndarray) -> np.ndarray:
+        """(any, places) from (any, live)."""
+        spread = np.zeros((len(columns), len(self.values)), columns.dtype)
+        spread[:, self.live] = columns
+        return spread
 
 
 class Hydraulics:
@@ -100,7 +120,11 @@ class Hydraulics:
         self._is = {
             kind: kinds == kind for kind in ("level", "pressure", "flow", "status", "inflow")
         }
-        self._solved = lru_cache(16)(self._solve)
+        self._direct = np.zeros((len(places), self.parts[-1].stop))  # the slopes of the levels
+        self._direct[:, self.parts[0]] = self._is["level"][:, None] & (
+            self._at[:, None] == self.tanks
+        )
+        self._solved = lru_cache(32)(self._solve)
 
     def seen_at(self, places: list[Place]) -> "Hydraulics":
         """The same, only for snapshots, whose first values are at these places instead."""
@@ -192,28 +216,32 @@ class Hydraulics:
         values[is_["status"]] = states[at[is_["status"]]] >= _OPEN
         values[is_["inflow"]] = taken[self.tanks]
         ease, valves, losses, reaches = self._gradients(heads, flows, states, turning)
+        is_live = is_["pressure"] | is_["inflow"]
+        is_live[is_["flow"]] = states[at[is_["flow"]]] >= _OPEN
+        live = np.flatnonzero(is_live)
         try:
-            by_node, by_link = self._adjoint.solve(ease, valves)
+            by_node, by_link = self._adjoint.solve(ease, valves, is_live)
         except RuntimeError:  # a singular matrix
-            by_node, by_link = np.zeros((len(heads), len(at))), np.zeros((len(flows), len(at)))
+            by_node, by_link = np.zeros((len(heads), len(live))), np.zeros((len(flows), len(live)))
             ok = False
         unsure = ~((values > _ABSURD[0]) & (values < _ABSURD[1])) & is_["pressure"]
-        unsure |= ~np.isfinite(values + by_node.sum(axis=0))
+        unsure |= ~np.isfinite(values)
+        unsure[live] |= ~np.isfinite(by_node.sum(axis=0))
         if unsure.any():
-            values[unsure] = by_node[:, unsure] = by_link[:, unsure] = 0
-        pumps = self.pumps.links
-        slopes = [
+            values[unsure] = by_node[:, unsure[live]] = by_link[:, unsure[live]] = 0
+        pumps, slopes = self.pumps.links, self._direct.copy()
+        parts = [
             by_node[self.tanks],
             self.loads.T @ by_node,
             by_node[self.reservoirs],
             by_link[pumps] * ((2 * losses[pumps] - reaches) / speeds)[:, None],
             by_node[self.leaks],
         ]
+        slopes[live] = np.concatenate(parts).T
         unsure |= ~is_["level"] & (not ok)
         demands = self.loads @ drivers[:zones]
-        return Snapshot(
-            point, values, np.vstack(slopes).T, unsure, by_node, by_link, demands, losses, reaches
-        )
+        adjoints = live, by_node, by_link, self.tanks
+        return Snapshot(point, values, slopes, unsure, *adjoints, demands, losses, reaches)
 
     def _run(
         self, levels: np.ndarray, factors: np.ndarray, commands: np.ndarray, turning: np.ndarray

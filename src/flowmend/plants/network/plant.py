@@ -204,22 +204,28 @@ class NetworkPlant:
         count = len(tags.names)
         snapshot, factors, pumps = self.snapshot(way, about), tags.factors, hydraulics.pumps.links
         values, commands = snapshot.values[:count] * factors, way.stride.commands
-        jumps = (way.stride.legs[0].snapshot.values - snapshot.values)[:count]
-        losses, by_link = np.abs(snapshot.losses) * hydraulics.pipes, snapshot.by_link[:, :count]
         slopes, features = snapshot.slopes[:count] * factors[:, None], self.features(way, snapshot)
         if about is None:  # the linearisation's own error outweighs the rest
             rough = (_ROUGH * tuning.swings + 1e3 * snapshot.unsure[:count]) ** 2
             none = np.zeros((5, count, count))
             return Sight(snapshot.point, values, slopes, rough, none[0], none[1:], features)
+        jumps = (way.stride.legs[0].snapshot.values - snapshot.values)[:count] * ~self.binary
+        live, losses = (
+            snapshot.live[snapshot.live < count],
+            np.abs(snapshot.losses) * hydraulics.pipes,
+        )
         untried = np.flatnonzero(losses > 1.2 * tuning.seen + 0.01)
+        by_link, shared = snapshot.linked[:, : len(live)], np.zeros((5, count, count))
         errors = (
-            snapshot.by_node[:, :count] * snapshot.demands[:, None],
+            snapshot.nodal[:, : len(live)] * snapshot.demands[:, None],
             by_link * losses[:, None],
             by_link[pumps] * snapshot.losses[pumps, None],
-            jumps[None] * np.isfinite(way.stride.calm),
             by_link[untried] * (_UNTRIED * (losses - tuning.seen)[untried, None]),
         )
-        shared = np.array([error.T @ error for error in errors]) * (factors * factors[:, None])
+        for total, error in zip((*shared[:3], shared[4]), errors, strict=True):
+            total[live[:, None], live] = error.T @ error
+        shared[3] = jumps * jumps[:, None] * np.isfinite(way.stride.calm)
+        shared *= factors * factors[:, None]
         unsure = snapshot.unsure[:count] * (np.abs(tuning.centres) + 10 * tuning.swings) ** 2
         # A pump that cannot lift its water is shut in EPANET, though it may be shown as running.
         unsure += self.binary & (values == 0) & ((commands != CLOSED) @ self.witnesses.links)

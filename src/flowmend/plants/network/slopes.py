@@ -54,9 +54,11 @@ class Adjoint:
                 self._heads[row, order[nodes + np.searchsorted(valves, link)]] += sign
         self._flows = np.array([f for f in flows if not self._is_valve[f[1]]], int).reshape(-1, 3).T
 
-    def solve(self, ease: np.ndarray, valves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each place's slopes by the nodes (a junction's demand, or a fixed head) as
-        (nodes, places), and by an extra loss of head in each link as (links, places).
+    def solve(
+        self, ease: np.ndarray, valves: np.ndarray, live: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The slopes of the `live` places by the nodes (a junction's demand, or a fixed head) as
+        (nodes, live), and by an extra loss of head in each link as (links, live).
 
         `ease` is each link's flow for a unit of head. `valves` (3, valves) weighs the first head,
         the second and the flow in each valve's equation. Its ease weighs its extra loss.
@@ -64,8 +66,8 @@ class Adjoint:
         p, order = ease[self._pipes], self._order
         entries = np.concatenate([-p, p, p, -p, self._constants, valves.ravel(), self._diagonal])
         self._matrix.data = np.bincount(self._cells, entries * self._kept)
-        (rows, links, signs), sides = self._flows, self._heads.copy()
-        direct = signs * ease[links]
+        (rows, links, signs), sides = self._flows[:, live[self._flows[0]]], self._heads[live]
+        rows, direct = live.cumsum()[rows] - 1, signs * ease[links]
         np.add.at(sides, (rows, order[self._starts[links]]), direct)
         np.subtract.at(sides, (rows, order[self._ends[links]]), direct)
         factors = splu(self._matrix, "NATURAL", diag_pivot_thresh=0.01, relax=1, panel_size=1)
