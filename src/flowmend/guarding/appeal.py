@@ -18,7 +18,7 @@ from flowmend.guarding.stories import Hearing, Story
 from flowmend.guarding.tracing import Faults
 
 _SOON, _LATE = 2, 3  # steps that it must last: if the lies have plainly ended, and if they have not
-_NEAR, _ASTRAY = 2.5, 6.0  # deviations that an estimate may be off by: any, and a stock's
+_NEAR, _ASTRAY = 2.5, 4.0  # deviations that an estimate may be off by: any, and a stock's
 _PROOF = 4.0  # the evidence of the witnesses that a sensor is not off as its accuser has it
 
 
@@ -40,7 +40,9 @@ class Appeal(NamedTuple):
         trace, steady, proofs = self.account.trace, self.faults.steady, np.full(len(near), np.inf)
         assert trace
         errors = result.errors[self.faults.sensors[steady]]
-        evidence = errors * (errors * trace.weights[0, steady] / 2 - trace.pulls[0, steady])
+        evidence = errors**2 * trace.weights[0, steady] / 2 - np.abs(
+            errors * trace.pulls[0, steady]
+        )
         proofs[self.faults.sensors[steady]] = evidence / spreads[steady] ** 2
         needed = np.where(proofs > _PROOF, _LATE, np.inf)
         needed = np.where(ended & (proofs > -_PROOF / 2), _SOON, needed)[accused]

@@ -99,7 +99,8 @@ class Inquest:
         if (freed := (account.accused > 0) & ~wrong & self._stocked).any():
             wary = wary if wary and np.all(wary.parole, where=freed) else paroled(account, freed)
         if wary and span >= 0:
-            outcomes = reviewed(leader, story, *self._advanced(wary, span, sample), self._harmless)
+            outcome, own = self._advanced(wary, span, sample)
+            outcomes = reviewed(leader, story, outcome, own, wary, self._harmless)
         if appeal and story is not appeal.story and outcomes[0].account.accused.any():
             outcomes.append(Outcome(appeal.account, appeal.story.result))
         return outcomes, np.array([0, np.inf, np.inf][: len(outcomes)])

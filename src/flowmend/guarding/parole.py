@@ -14,7 +14,7 @@ from flowmend.guarding.accounts import Account, Outcome
 from flowmend.guarding.stories import Story
 
 _TERM = (16, 200)  # the least and the most steps; between them, as many as the lie lasted
-_TOLL = 0.5  # the cost of each reading that it takes for a lie
+_TOLL = 1.0  # the cost of each reading that it takes for a lie
 _RELAPSE, _FAR = 5.0, 2.5  # the evidence on which it takes over; deviations that show a lie
 
 
@@ -24,13 +24,20 @@ def paroled(accuser: Account, sensors: np.ndarray) -> Account:
 
 
 def reviewed(
-    leader: Outcome, leading: Story, wary: Outcome, own: Story, harmless: np.ndarray
+    leader: Outcome,
+    leading: Story,
+    wary: Outcome,
+    own: Story,
+    before: Account,
+    harmless: np.ndarray,
 ) -> list[Outcome]:
     """The leader after a step in which each told its story, and the other if it is to go on."""
     account, result = wary
     assert account.parole is not None
     held, sizes = (account.parole > 0) & np.isfinite(own.hearing.readings), np.abs(result.errors)
-    lies = np.log(np.hypot(sizes, result.spreads) + harmless) + _TOLL - own.pleas
+    # Its sensors lie by an amount that wanders, which is no better foreseen than the truth is.
+    steps = np.hypot(result.errors - before.latest, leading.result.spreads)
+    lies = np.log(steps) + _TOLL - own.pleas
     debt = max(account.debt + leading.cost - own.cost - lies[held].sum(), 0)
     parole = np.maximum(account.parole - 1, 0)
     if debt > _RELAPSE or leader.account.accused[held].any():
