@@ -11,12 +11,12 @@ from flowmend.plants.network.rules import CLOSED
 from flowmend.plants.network.toolkit import ToolkitError
 from flowmend.plants.network.zones import DAY, Zones
 
-_HOURS = (3, 9, 15, 21)  # after the start of the model's run
-_DEMAND, _RESISTANCE, _PUMP = 0.2, 0.2, 0.03  # standard deviations, as shares
+HOURS = (3, 9, 15, 21)  # after the start of the model's run
+DEMAND, RESISTANCE, PUMP = 0.2, 0.2, 0.03  # standard deviations, as shares
 _NOTABLE = 0.1  # of a tank's range, or of the total demand
 DOUBTS = (
-    f"each tank's level, each zone's and each junction's demand to {_DEMAND:.0%}, each pipe's "
-    f"resistance to {_RESISTANCE:.0%} and each pump's head to {_PUMP:.0%}"
+    f"each tank's level, each zone's and each junction's demand to {DEMAND:.0%}, each pipe's "
+    f"resistance to {RESISTANCE:.0%} and each pump's head to {PUMP:.0%}"
 )
 
 
@@ -38,7 +38,7 @@ def instants_of(network: Network, places: list[Place]) -> list[Instant]:
     running = [next((c for c in own if c != CLOSED), CLOSED) for own in rules.commands]
     factors = [(1e-3 if f == "flow" else 1) / network.units[f].factor for f, _ in places]
     ranges = np.ptp(hydraulics.limits, axis=0)[:, None]
-    links = np.select([network.link_kinds == k for k in ("pipe", "pump")], [_RESISTANCE, _PUMP])
+    links = np.select([network.link_kinds == k for k in ("pipe", "pump")], [RESISTANCE, PUMP])
     instants = []
     for hour, levels, is_open in _day(fresh()):
         speeds = np.ones(len(hydraulics.pumps.links))
@@ -49,8 +49,8 @@ def instants_of(network: Network, places: list[Place]) -> list[Instant]:
             continue
         by_node, by_link = (by[:, :count] * factors for by in (snapshot.by_node, snapshot.by_link))
         demands, filling = by_node * snapshot.demands[:, None], by_node[tanks] * ranges
-        zones = _DEMAND * members.T @ demands
-        doubts = filling / np.sqrt(12), zones, _DEMAND * demands[snapshot.demands != 0]
+        zones = DEMAND * members.T @ demands
+        doubts = filling / np.sqrt(12), zones, DEMAND * demands[snapshot.demands != 0]
         slopes = np.vstack([*doubts, by_link * (links * snapshot.losses)[:, None]])
         watched = [_NOTABLE * filling, zones] if len(tanks) else [_NOTABLE * demands.sum(axis=0)]
         instants.append(Instant(slopes, np.vstack(watched), (doubts[2] ** 2).sum(axis=0)))
@@ -63,16 +63,10 @@ def _day(network: Network) -> list[tuple[int, np.ndarray, np.ndarray]]:
     """At each of the hours, as the model runs: the clock, the levels in metres, the open links."""
     toolkit, call, found = network.toolkit, network.call, []
     clock = call("gettimeparam", toolkit.STARTTIME) // 3600
-    call("settimeparam", toolkit.DURATION, int(DAY))
-    call("settimeparam", toolkit.REPORTSTART, 0)
-    call("settimeparam", toolkit.REPORTSTEP, 3600)
-    call("setoption", toolkit.UNBALANCED, 10)
-    call("openH")
-    call("initH", toolkit.NOSAVE)
+    start_day(network)
     try:
-        for hour in _HOURS:
-            while call("runH") < 3600 * hour and call("nextH"):
-                pass
+        for hour in HOURS:
+            run_until(network, hour)
             levels = network.node_values(toolkit.HEAD) - network.node_values(toolkit.ELEVATION)
             is_open = network.link_values(toolkit.STATUS) > 0
             found.append(((clock + hour) % 24, levels * network.units["level"].factor, is_open))
@@ -81,3 +75,18 @@ def _day(network: Network) -> list[tuple[int, np.ndarray, np.ndarray]]:
             f"{network.name}: EPANET stops within a day ({error}). Check that it runs in EPANET."
         ) from error
     return found
+
+
+def start_day(network: Network) -> None:
+    toolkit, call = network.toolkit, network.call
+    call("settimeparam", toolkit.DURATION, int(DAY))
+    call("settimeparam", toolkit.REPORTSTART, 0)
+    call("settimeparam", toolkit.REPORTSTEP, 3600)
+    call("setoption", toolkit.UNBALANCED, 10)
+    call("openH")
+    call("initH", toolkit.NOSAVE)
+
+
+def run_until(network: Network, hour: int) -> None:
+    while network.call("runH") < 3600 * hour and network.call("nextH"):
+        pass
