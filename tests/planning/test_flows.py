@@ -16,7 +16,10 @@ from scipy.spatial.distance import pdist
 import flowmend
 from flowmend import InputError
 from flowmend.planning.catalogue import load_catalogue
-from flowmend.planning.flows import noise_on
+from flowmend.planning.flows import FlowGround, noise_on
+from flowmend.planning.search import Search
+from flowmend.planning.trial import Trials
+from flowmend.planning.worth import Layout
 
 CATALOGUE = '[[sensor]]\nname = "cheap"\nmeasures = ["u", "v"]\nnoise = 0.05\ncost = 10\n'
 
@@ -117,6 +120,33 @@ def test_a_simulated_table_and_known_boundaries(exact, cheap):
     case = {"domain": {"box": [[0, 1], [0, 1]]}, "boundary": inflow | {"rest": "wall"}}
     known = flowmend.fit(channel, viscosity=0.1, effort="quick", **case)
     assert flowmend.plan(known, {"sensor": cheap}, 100).expected_rmse < 0.002
+
+
+@pytest.mark.usefixtures("hasty")
+def test_the_models_own_noise_is_not_charged_to_exact_sensors(model, cheap):
+    plan = flowmend.plan(model, {"sensor": cheap | {"noise": 0}}, 400)
+    assert plan.expected_rmse < 2 * max(plan.summary["trial_rmse"])
+
+
+@pytest.mark.usefixtures("hasty")
+def test_a_stereo_flow_and_sensors_that_do_not_read_across_it(cheap):
+    x, y = np.random.default_rng(0).random((2, 200))
+    flow = flowmend.fit({"x": x, "y": y, "u": y, "v": 0 * y, "w": y}, viscosity=0.1, effort="quick")
+    assert flowmend.plan(flow, {"sensor": cheap}, 100).summary["target"] == "u, v over the domain"
+    unread = flowmend.plan(flow, {"sensor": cheap, "target": {"measures": "w"}}, 100)
+    assert unread.expected_rmse == pytest.approx(np.sqrt(1 / 3), rel=0.1)
+
+
+def test_the_trial_fits_foresee_their_own_error(model, cheap):
+    catalogue = load_catalogue({"sensor": cheap}, model.form.fields, noise_on(model))
+    ground = FlowGround(Trials(model, 1 / 40), catalogue, 250, model_grid(20), add=False)
+    (layout,) = Search(ground.room, "uv").contenders(
+        Layout(ground.parts, [], 0), catalogue.for_sale, 250
+    )
+    assert ground.taught(layout.sensors) == []
+    expected, _ = ground.rehearse(layout.sensors, layout.variance, briefly=False)
+    foreseen = Layout(ground.taught(layout.sensors), layout.sensors, 0).variance
+    assert np.sqrt(foreseen) == pytest.approx(np.sqrt(expected), rel=0.3)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -20,17 +21,20 @@ class Expectation:
 
     state: State
     scales: Scales
-    firmness: float  # of the equations, over that in the fit: fewer readings hold them less
+    plenty: float = 1.0  # the information in that fit's readings, over that in those foreseen
 
     def roots(self) -> list[tuple[np.ndarray, int]]:
         """For each group of modes, R with R.T @ R the covariance of one, and how many there are.
 
-        A fit to few readings cannot tune its prior far from the one that it starts with, so the
-        covariance is that of the tuned prior plus that of the first.
+        A fit to fewer readings cannot tune its prior as far from the one that it starts with, so
+        the first's covariance is then added to that of the tuned prior.
         """
         state = self.state
-        first = Prior.first(state.lattice, state.layer, state.prior.steps, state.setting.amplitudes)
-        by_mode = self._by_mode(state.prior) + self._by_mode(first)
+        by_mode = self._by_mode(state.prior)
+        if self.plenty > 1:
+            by_mode += self._by_mode(
+                Prior.first(state.lattice, state.layer, state.prior.steps, state.setting.amplitudes)
+            )
         edges = [*(start for start in _GROUPS if start < len(by_mode)), len(by_mode)]
         root = state.setting.device.root
         return [(root(by_mode[a:b].mean(axis=0)), b - a) for a, b in pairwise(edges)]
@@ -45,17 +49,21 @@ class Expectation:
             result[name] = by_head.reshape(-1, len(places)) * self.scales.unit(name)
         return result
 
+    @cached_property
+    def _equations(self) -> Squares:
+        """Fewer readings hold them less firmly, but not where the network's miss sets the limit."""
+        assert self.state.physics
+        trust, squares = self.state.trust, self.state.physics.squares()
+        slack = 1 + (self.plenty - 1) * min(np.median(trust.firmness) / trust.level, 1)
+        return Squares(0 * squares.gradient, squares.times, [b / slack for b in squares.blocks])
+
     def _by_mode(self, prior: Prior) -> np.ndarray:
         state, unknowns = self.state, self.state.unknowns
-        # Blocks by mode would take each mode's rate for an error, and so overrate the equations.
-        constraints = state.physics.squares() if state.physics and unknowns.whole else None
-        if constraints:
-            constraints = replace(constraints, blocks=[self.firmness * constraints.blocks[0]])
         penalty = prior.penalty(unknowns, state.weights, state.viscosity)
         centred = replace(penalty, offset=0 * penalty.offset)
         unread = Squares(0 * penalty.offset, np.zeros_like, [np.zeros(())] * len(unknowns.blocks))
         step = Step(
-            unknowns.blocks, constraints, centred, [unread], np.ones(1), state.setting.device
+            unknowns.blocks, self._equations, centred, [unread], np.ones(1), state.setting.device
         )
         if not unknowns.whole:
             return np.array(step.covariances[:-1])

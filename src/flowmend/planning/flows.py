@@ -6,7 +6,6 @@ That chooses the layout. Trial fits from the layout alone then say what error to
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,11 +14,11 @@ import shapely
 from flowmend.errors import InputError
 from flowmend.flow.expectation import Expectation
 from flowmend.flow.model import Flow
-from flowmend.flow.training import EFFORTS
 from flowmend.planning.aim import Aim, places_of
 from flowmend.planning.catalogue import Catalogue, Noise
 from flowmend.planning.ground import Room, Watch
-from flowmend.planning.rehearsal import MOST_TRIALS, SCORED_TIMES, Rehearsal
+from flowmend.planning.rehearsal import MOST_TRIALS, SCORED_TIMES, TAUGHT, Rehearsal
+from flowmend.planning.search import fields_of
 from flowmend.planning.trial import Trials, sampled, spread
 from flowmend.planning.worth import Part, Sensor, informed, resolutions_of
 from flowmend.units import parse_quantity
@@ -51,7 +50,8 @@ class FlowGround:
         self.trials, self._add, self._fields = trials, add, catalogue.fields
         self.velocity = tuple(flow.form.components)
         self.essential = () if add else tuple(flow.form.axes)
-        self.aim = Aim.of(catalogue.target, flow.domain, self.velocity)
+        told = tuple(f for f in self.velocity if f in (*flow.form.axes, *catalogue.fields))
+        self.aim = Aim.of(catalogue.target, flow.domain, told)
         self.target, self.notes = self.aim.words, self._assumptions()
         pressure = "Pa" if flow.summary["pressure"]["density"] else "m^2/s^2"
         self.unit = (pressure if "p" in self.aim.fields else "m/s") if flow.units else ""
@@ -71,7 +71,8 @@ class FlowGround:
         self.room = Room(places, dict.fromkeys(catalogue.kinds, allowed), catalogue.spacing)
         self._rehearsals: dict[tuple[Sensor, ...], Rehearsal] = {}
         finest = resolutions_of(catalogue, self.installed, budget, len(places))
-        self.parts = self._parts({f: std / np.sqrt(trials.samples) for f, std in finest.items()})
+        self._resolutions = {f: std / np.sqrt(trials.samples) for f, std in finest.items()}
+        self.parts = self._foreseen()
 
     def rehearse(
         self, sensors: Sequence[Sensor], predicted: float, briefly: bool
@@ -85,15 +86,18 @@ class FlowGround:
         errors = self._rehearsals[key].errors(briefly)
         # A few trials say little of one number, so there the linear model keeps a say.
         say = 1 / (1 + self.aim.size * len(errors))
-        return float(np.mean(errors) ** (1 - say) * predicted**say) + self._unseen, errors
+        found = float(np.mean(errors) ** (1 - say) * predicted**say)
+        return max(found, self._rehearsals[key].unseen), errors
 
-    @cached_property
-    def _unseen(self) -> float:
-        """The error that a fit does not refine away. The trials share it with the model."""
-        flow, field = self.flow, self.aim.fields[0]
-        stds = sampled(flow, self._pilot, self.trials.times(1), std=True)[f"{field}_std"]
-        tolerated = EFFORTS["normal"].tolerance * flow.scales.unit(field)
-        return float(np.fmin(np.mean(stds**2), tolerated**2))
+    def taught(self, sensors: Sequence[Sensor]) -> list[Part]:
+        rehearsal = self._rehearsals.get(tuple(sensors))
+        read = {f: std for f, std in self._resolutions.items() if f in fields_of(sensors)}
+        # A fit has no prior of a pressure, or of a flow across the plane, that it does not read.
+        unread = {*self.aim.fields} - {*read, *self.essential}
+        if not rehearsal or len(rehearsal.priors) < TAUGHT or unread:
+            return []
+        priors = [rehearsal.priors[seed] for seed in range(TAUGHT)]
+        return [part for prior in priors for part in self._parts(prior, read, {}, 1 / TAUGHT)]
 
     def watch(self, first: Sequence[int]) -> Watch:
         from flowmend.planning.watches import flow_watch  # which imports SciPy
@@ -106,16 +110,25 @@ class FlowGround:
     def columns(self, places: np.ndarray) -> dict[str, Any]:
         return dict(zip(self.flow.form.coordinates, self.room.places[places].T, strict=True))
 
-    def _parts(self, resolutions: dict[str, float]) -> list[Part]:
-        flow, trials, places = self.flow, self.trials, self.room.places
-        present = self._present() if self._add else {}
+    def _foreseen(self) -> list[Part]:
+        present, resolutions = self._present() if self._add else {}, self._resolutions.copy()
         for field, variances in present.items():
             finest = np.sqrt(np.median(variances) / 30)
             resolutions[field] = min(resolutions.get(field, np.inf), finest)
-        expectation = self._expectation(resolutions)
+        return self._parts(self._expectation(resolutions), resolutions, present)
+
+    def _parts(
+        self,
+        expectation: Expectation,
+        resolutions: dict[str, float],
+        present: dict[str, np.ndarray],
+        share: float = 1.0,
+    ) -> list[Part]:
+        """`share` is theirs of the target's mean square."""
+        flow, trials, places = self.flow, self.trials, self.room.places
         aims = expectation.responses(self.aim.places, self.aim.fields)
         target = self.aim.parts({field: response.T for field, response in aims.items()})
-        target = target.T / np.sqrt(len(target))
+        target = target.T * np.sqrt(share / len(target))
         # The modes in time are orthonormal, so each is read as often as the flow is.
         often = np.sqrt(trials.samples)
 
@@ -145,7 +158,7 @@ class FlowGround:
         enclosed = shapely.union_all(paths).length > 0.9 * flow.domain.shape.length
         effort = "normal" if flow.steady and not enclosed else "quick"
         pilot, state = trials.fit(self._pilot, noises, times, MOST_TRIALS, effort=effort)
-        return Expectation(state, pilot.scales, 1 / _AMPLE)
+        return Expectation(state, pilot.scales, _AMPLE)
 
     def _present(self) -> dict[str, np.ndarray]:
         """The variance that the model's own readings leave in the velocity."""

@@ -71,6 +71,9 @@ class Ground(Protocol):
     ) -> tuple[float, list[float]]:
         """The target's mean square error, given the linear model's, and that of any trial fits."""
 
+    def taught(self, sensors: Sequence[Sensor]) -> list[Part]:
+        """The parts as the trial fits of these sensors had them. None if too few were made."""
+
     def watch(self, first: Sequence[int]) -> Watch:
         """At these places, and at enough others to choose from."""
 

@@ -90,6 +90,9 @@ class NetworkGround:
     ) -> tuple[float, list[float]]:
         return predicted, []
 
+    def taught(self, sensors: Sequence[Sensor]) -> list[Part]:
+        return []
+
     def watch(self, first: Sequence[int]) -> Watch:
         """The guard's calibration removes the pipes' errors, and leaves those of the demands."""
         tanks = np.flatnonzero(self.network.node_kinds == "tank")

@@ -1,6 +1,6 @@
 """From a ground, a catalogue and a budget to the layout that is proposed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,12 +9,13 @@ import numpy as np
 from flowmend.errors import InputError, RunError
 from flowmend.planning.catalogue import Catalogue, Kind
 from flowmend.planning.ground import Ground, Tell
-from flowmend.planning.search import ROUNDING, Search, cost_of, kinds_of
+from flowmend.planning.search import ROUNDING, Search, cost_of, fields_of, kinds_of
 from flowmend.planning.survival import Blow, Survival
 from flowmend.planning.worth import Layout, Sensor
 
 _RIVALS, _RIVALRY = 3, 4.0  # at most so many are rehearsed, within this factor of the best variance
 _MIXED = 1.2  # a fit weighs mixed types well only if it is told of them, so they must win by this
+_CHANCE = 1.3  # by which a few trials may misjudge one layout against another
 _SHARES = np.array([0.85, 0.7, 0.5, 0.35, 0.25, 0.15, 0.1])  # of the cost, on the way down
 
 
@@ -84,6 +85,13 @@ def propose(
             "Trial fits from the planned sensors diverge, so no error can be promised. Raise the "
             "budget, or add a quieter sensor of velocity."
         )
+    if best.movable and not losses and (taught := ground.taught(best.sensors)):
+        tell(0.75, "Moving the sensors to suit the trial fits")
+        moved = search.settled(Layout(taught, best.sensors, best.fixed))
+        moved = Layout(ground.parts, moved.sensors, moved.fixed)
+        options[moved] = _rehearsed(ground, moved, False)
+        if options[moved].expected < _CHANCE * options[best].expected:
+            free, best = [moved if each is best else each for each in free], moved
     ratio = options[best].expected / options[best].linear
 
     def option(layout: Layout) -> Option:
@@ -93,7 +101,7 @@ def propose(
     free = [e for e in free if search.rank(e)[0] <= unusable and np.isfinite(option(e).expected)]
     pure = {each.movable[0].kind: each for each in free if len(kinds_of(each.movable)) == 1}
     if losses:
-        survival = _survival(ground, [best], losses, _fields(best.sensors))
+        survival = _survival(ground, [best], losses, fields_of(best.sensors))
         blows = survival.worst(best.sensors, losses), survival.worst(best.sensors, losses + 1)
     drawn: dict[Kind | None, np.ndarray] = {}
     if curves and budget:
@@ -109,13 +117,9 @@ def propose(
     return Proposal(ground, catalogue, budget, option(best), alone, drawn, losses, blows)
 
 
-def _fields(sensors: Iterable[Sensor]) -> set[str]:
-    return {field for kind in kinds_of(sensors) for field in kind.noise}
-
-
 def _handicap(sensors: Sequence[Sensor]) -> float:
     noises = {item for kind in kinds_of(sensors) for item in kind.noise.items()}
-    return _MIXED if len(noises) > len(_fields(sensors)) else 1.0
+    return _MIXED if len(noises) > len(fields_of(sensors)) else 1.0
 
 
 def _rehearsed(ground: Ground, layout: Layout, briefly: bool) -> Option:
@@ -152,17 +156,17 @@ def _surviving(
 ) -> list[Layout]:
     """Those that survive. If the best does not, also some that are built round a core that does."""
     watch = _survival(ground, layouts, losses, set()).watch
-    sound = [e for e in layouts if Survival(watch, losses, _fields(e.sensors)).holds(e.sensors)]
+    sound = [e for e in layouts if Survival(watch, losses, fields_of(e.sensors)).holds(e.sensors)]
     best, given = min(layouts, key=search.rank), ground.installed
     if best in sound:
         return sound
     # Some fields bring a state of their own to watch, so a layout may do better without them.
     plain = {kind: price for kind, price in prices.items() if not watch.needs.keys() & kind.noise}
     choices = [prices, plain] if plain and plain != prices else [prices]
-    wanted = bool(watch.needs.keys() & _fields(best.sensors))
+    wanted = bool(watch.needs.keys() & fields_of(best.sensors))
     watch, costs, unseen = ground.watch([sensor.place for sensor in given]), [], ""
     for choice in choices if wanted else choices[::-1]:
-        fields = _fields(given) | {field for kind in choice for field in kind.noise}
+        fields = fields_of(given) | {field for kind in choice for field in kind.noise}
         core = Survival(watch, losses, fields).core(given, choice, ground.room)
         if isinstance(core, str):
             unseen = core

@@ -24,6 +24,10 @@ def kinds_of(sensors: Iterable[Sensor]) -> set[Kind]:
     return {sensor.kind for sensor in sensors}
 
 
+def fields_of(sensors: Iterable[Sensor]) -> set[str]:
+    return {field for kind in kinds_of(sensors) for field in kind.noise}
+
+
 class Search:
     """Each step tries a sample of the free places, the last step's best, and those near the winner.
 
@@ -135,8 +139,7 @@ class Search:
         self._tried = int(np.clip(self._work / each / max(steps, 25), _FEWEST_TRIED, 4000))
 
     def _usable(self, layout: Layout) -> bool:
-        read = {field for sensor in layout.sensors for field in sensor.kind.noise}
-        return not self.essential or bool(self.essential & read)
+        return not self.essential or bool(self.essential & fields_of(layout.sensors))
 
     def _begun(self, layout: Layout) -> Layout:
         self.room.hold(layout.sensors)
