@@ -60,9 +60,10 @@ def _share_of_noise(state: State) -> float:
 
 
 def unbalanced(state: State) -> float:
-    """The factor for a flow that the equations decide, and the readings hardly at all.
+    """The factor for a flow that known boundaries and the equations decide.
 
-    What the network cannot balance then moves the flow as a whole, and no reading pulls it back.
+    What the network cannot balance then moves the flow as a whole, most where the readings have
+    hardly any say.
     """
     ratio = 0.8 * state.imbalance / max(state.error, 1e-12)
-    return 1 + min(ratio**2, 2.0) * float(np.exp(-((state.freedom.sum() / 20) ** 2)))
+    return 1 + min(ratio**2, 2.0) * max(float(np.exp(-((state.freedom.sum() / 20) ** 2))), 0.4)
