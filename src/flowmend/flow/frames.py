@@ -17,7 +17,7 @@ def sound_frames(observations: Observations) -> np.ndarray:
     """Which times to keep. Only readings that return to the same places can be judged."""
     times, columns = observations.times, list(observations.velocities.values())
     keep = np.ones(len(times), dtype=bool)
-    if len(keep) < _WINDOW or not all(isinstance(c.counts, np.ndarray) for c in columns):
+    if len(keep) < _WINDOW or observations.scattered:
         return keep
     some = slice(None, None, len(observations.places) * len(times) // _MOST_ENTRIES + 1)
     with np.errstate(invalid="ignore"):

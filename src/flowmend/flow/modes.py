@@ -11,6 +11,7 @@ from flowmend.flow.observations import Observations
 from flowmend.flow.timeline import Modes, Timeline
 
 MOST_KNOTS = 600
+STEPS_A_WIGGLE = 8  # at which a timeline holds its values
 _SLOW = 6  # with no more wiggles than this, polynomials serve better than learned modes
 EXTRA = 4  # modes for what the equations add
 _WORTH = 50  # the power, over that of noise, that pays for one more function of time
@@ -22,7 +23,7 @@ def learn_modes(observations: Observations, layer: Layer, most: int, tolerance: 
     smooth = _smooth_functions(times, counts := observations.velocity_counts(axis=0))
     spectrum, noise, units = _spectrum(observations, layer, smooth)
     wiggles = int(np.flatnonzero(np.r_[True, spectrum.any(axis=0)]).max())
-    steps = np.linspace(0, times[-1], 8 * max(wiggles, 8))
+    steps = np.linspace(0, times[-1], STEPS_A_WIGGLE * max(wiggles, 8))
     if wiggles <= _SLOW:
         return _polynomials(smooth(steps) @ spectrum.T, times[-1], noise, tolerance)
 
@@ -74,7 +75,7 @@ def _polynomials(signal: np.ndarray, span: float, noise: float, tolerance: float
     They are mixed so that the first few carry the flow, and the prior can hold the rest small.
     """
     powers = np.polynomial.legendre.legvander(np.linspace(-1, 1, len(signal)), _SLOW + 1)
-    basis = _orthonormal(powers)
+    basis = orthonormal(powers)
     parts = basis.T @ signal / len(signal)
     sizes = np.linalg.norm(parts, axis=1)
     floor = max(noise * np.sqrt(1.5 * signal.any(axis=0).sum()), tolerance * sizes[0])
@@ -195,9 +196,9 @@ def _extended(
     new = signals - basis @ (basis.T @ signals) / len(basis)
     directions, sizes, _ = np.linalg.svd(new / np.sqrt(len(basis)), full_matrices=False)
     sizes = sizes[sizes > least][:most]
-    return _orthonormal(np.hstack([basis, directions[:, : len(sizes)]])), sizes
+    return orthonormal(np.hstack([basis, directions[:, : len(sizes)]])), sizes
 
 
-def _orthonormal(columns: np.ndarray) -> np.ndarray:
+def orthonormal(columns: np.ndarray) -> np.ndarray:
     basis, upper = np.linalg.qr(columns)
     return basis * np.sign(upper.diagonal()) * np.sqrt(len(basis))

@@ -41,6 +41,10 @@ class Observations:
         return len(self.times) == 1
 
     @property
+    def scattered(self) -> bool:
+        return not all(isinstance(column.counts, np.ndarray) for column in self.velocities.values())
+
+    @property
     def velocities(self) -> dict[str, Column]:
         return {name: column for name, column in self.columns.items() if name in VELOCITY}
 

@@ -41,6 +41,7 @@ class Setting:
     device: Device
     review: Callable[["State"], bool]  # which may `reweigh` a state, and says if that matters
     across: int = 8  # cells, in the first lattice
+    learned: bool = False  # whether the modes came from the readings
 
     @cached_property
     def moments(self) -> dict[str, Moments]:
@@ -60,6 +61,7 @@ def layer_on(lattice: Lattice | Spectrum, edges: Edges, leaky: bool = False) -> 
 class State:
     step: Step  # the latest
     unknowns: Unknowns
+    _alone: tuple[np.ndarray, np.ndarray, np.ndarray]  # weights, variances and freedom
     misfits: dict[str, Misfit]
     weights: np.ndarray  # (heads, modes, units)
 
@@ -68,7 +70,7 @@ class State:
         self.viscosity = setting.viscosity or USUAL_VISCOSITY
         self.variances = np.full(len(setting.moments), 0.1)  # of each column's noise
         self.freedom = np.zeros(len(setting.moments))  # the parameters that each pays for
-        self.trust = Trust(leaky)
+        self.trust, self.retimings = Trust(leaky), 0
         self.physics: Physics | None = None
         lattice = setting.edges.first_lattice(aspect, setting.across)
         layer = layer_on(lattice, setting.edges, leaky)
@@ -86,8 +88,7 @@ class State:
 
     @cached_property
     def terms(self) -> Terms:
-        timeline = self.setting.timeline
-        modes = [timeline.at(timeline.instants(), n) for n in range(2 if timeline.span else 1)]
+        modes = self._modes()
         pace = float(np.sqrt(np.mean((modes[-1][:, 1:] @ self.setting.amplitudes[1:]) ** 2)))
         gauged = not self.unknowns.eliminates_pressure
         return Terms.on(self.lattice.grid, self.layer, self.setting.edges, modes, pace, gauged)
@@ -136,6 +137,14 @@ class State:
         self.setting.observations = observations
         del self.setting.moments
         self._read()
+
+    def retime(self, timeline: Timeline, mix: np.ndarray) -> None:
+        """Go on with slightly different modes, in which the weights are `mix` times the old."""
+        self.setting.timeline, self.weights = timeline, mix @ self.weights
+        self._alone = mix @ self._alone[0], *self._alone[1:]
+        self.retimings += 1
+        self.terms = replace(self.terms, modes=self._modes())
+        self.reweigh(self.setting.observations)
 
     def smooth(self, revisions: int) -> None:
         """Fit the readings without the equations."""
@@ -199,6 +208,10 @@ class State:
         newer = len(self.layer) - weights.shape[-1]
         errors = self._errors(np.pad(weights, [(0, 0), (0, 0), (0, newer)]))
         return Strain(((self._errors(self.weights) - errors) / variances).sum(), 2 * freedom.sum())
+
+    def _modes(self) -> list[np.ndarray]:
+        timeline = self.setting.timeline
+        return [timeline.at(timeline.instants(), n) for n in range(2 if timeline.span else 1)]
 
     def _solve(self, revisions: int) -> None:
         """Solve the linearised problem, each revision retuning the prior and the noise to it."""

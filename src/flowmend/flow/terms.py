@@ -57,6 +57,10 @@ class Term:
                 layer, places, tiles, lambda some, held: some.features(places[held], needed)
             )
 
+    def among(self, some: np.ndarray) -> "Term":
+        """The same at some of its places."""
+        return Term(self._layer, self.places[some], self._residuals, self.weights[some])
+
     def fields(self, weights: np.ndarray, modes: list[np.ndarray]) -> equations.Fields:
         """The network's fields as (instants, places), for modes in time and perhaps their rates."""
         heads = self._layer.heads

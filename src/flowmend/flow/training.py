@@ -20,6 +20,7 @@ Progress = Callable[[float, str], None]  # the share done, and what is under way
 _MOST_HELD_OUT = 1000  # places
 _INTRICATE = 0.015  # an imbalance that earns a flow a larger network
 _UNRESOLVED = 0.06  # one for which an unsteady fit gives up being solved directly
+_HOPELESS = 0.35  # one at which the equations cannot correct the modes in time
 _MOST_REVISED = 1100  # unknowns up to which the prior is revised twice a step
 _MOST_COUPLED = 1500  # unknowns up to which an unsteady fit grows for the equations' sake
 
@@ -64,7 +65,7 @@ def train(
     used = _all_but_some(observations, random)
 
     def setting_of(observations: Observations, modes: Modes) -> Setting:
-        shared = viscosity, used, device, worth.review, effort.across
+        shared = viscosity, used, device, worth.review, effort.across, modes.learned > 0
         return Setting(observations, edges, modes.timeline, modes.amplitudes, *shared)
 
     modes = Modes(Timeline.steady(), np.ones(1))
@@ -153,6 +154,8 @@ def _converge(state: State, steps: int, tolerance: float) -> None:
     """Step until the flow, the viscosity and the weight of the equations have all settled."""
     for step in range(steps):
         before = state.viscosity, np.median(state.trust.firmness)
+        if step > 1 or (step and state.retimings):
+            _retime(state)
         # Each revision costs about as much as a step when there are many units, or modes in time.
         cheap = state.unknowns.modes == 1 and len(state.unknowns) < _MOST_REVISED
         size = state.improve(2 if cheap else int(state.unknowns.whole))
@@ -165,6 +168,16 @@ def _converge(state: State, steps: int, tolerance: float) -> None:
             and _slight(size, state, tolerance)
         ):
             return
+
+
+def _retime(state: State) -> None:
+    setting = state.setting
+    # A direct solution must sum scattered readings anew for each pair of modes.
+    dear = state.unknowns.whole and setting.observations.scattered
+    if setting.learned and state.retimings < (2 if dear else 4) and state.imbalance < _HOPELESS:
+        from flowmend.flow.retiming import retime  # which imports SciPy
+
+        retime(state)
 
 
 def _slight(change: float, state: State, tolerance: float) -> bool:
