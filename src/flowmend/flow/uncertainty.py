@@ -34,6 +34,8 @@ def network_of(
     else:
         shares = _shares(state, roots, random) * _widening(state)
         shares[1:] *= max(shortfall / shares[1:].mean(), 1)
+    if state.setting.learned:
+        _add_missing_flow(state, roots, 1 - 1 / shortfall, random)
     roots[np.abs(roots) < 1e-20] = 0  # which would be subnormal in single-precision products
     timeline = state.setting.timeline
     return Network(state.layer, timeline, state.weights, roots.astype(np.float32), shares)
@@ -61,6 +63,25 @@ def _widening(state: State) -> float:
     count = max(sum(misfit.moments.samples.sum() for misfit in state.misfits.values()), 10)
     doubt = _FEW / count * min(4 * freedom / count, 1)
     return min(1 + state.prior.tuned / max(freedom, 1), 2.0) * (1 + doubt)
+
+
+def _add_missing_flow(
+    state: State, roots: np.ndarray, share: float, random: np.random.Generator
+) -> None:
+    """Raise the velocity's variance by a share, in the shapes of the modes' own fields.
+
+    What the modes miss lies where the flow is lively. What noise causes lies along the edges.
+    """
+    layer, places = state.layer, sample_places(state, 400, random)
+    responses, units = layer.responses(places, layer.form.axes), len(layer)
+    for head in {layer.head_of(name) for name in responses}:
+        response = np.hstack([of for name, of in responses.items() if layer.head_of(name) == head])
+        fields, modes = state.weights[head, 1:], len(roots[head]) // units
+        shapes = fields / (np.linalg.norm(fields @ response, axis=1, keepdims=True) + 1e-300)
+        size = np.sum((roots[head].reshape(-1, units) @ response) ** 2) / (modes * len(shapes))
+        added = np.kron(np.eye(modes), shapes * np.sqrt(share * size))
+        device = state.setting.device
+        roots[head] = device.root(device.gram(np.vstack([roots[head], added]).T))
 
 
 def _shares(state: State, roots: np.ndarray, random: np.random.Generator) -> np.ndarray:
