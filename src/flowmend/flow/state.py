@@ -26,6 +26,7 @@ from flowmend.solve.gauss_newton import Step, Strain
 
 _WIDTH = 1.2  # of a Gaussian, in cells
 _LONGEST_STEP = 0.5  # of the speed
+_FACTORS = np.array([0.12, 3.0])  # the least and the most by which a step may change the viscosity
 
 
 @dataclass
@@ -177,9 +178,9 @@ class State:
             self.setting.device,
         )
         self._solve(revisions)
-        # Such a relative step changes the viscosity by the factor (1 + (1 − power) step) / shrink.
-        least, most = -2 / (3 - 2 * power), 2 / (1 + 2 * power)  # a third, and three times
-        step = self.step.within(least * self.viscosity, most * self.viscosity)
+        # A relative step s changes the viscosity by the factor 1 + s / (1 − power s).
+        least, most = (_FACTORS - 1) / (1 + power * (_FACTORS - 1)) * self.viscosity
+        step = self.step.within(least, most)
         change, left = self.physics.outcome(step)
         trust.expect(left)
         share = _LONGEST_STEP / max(terms.speed(change), _LONGEST_STEP)
