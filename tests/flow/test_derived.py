@@ -199,6 +199,12 @@ def test_mistakes_are_named(channel, asked, message):
         flowmend.derive(channel, **asked)
 
 
+def test_wall_shear_is_refused_while_the_viscosity_is_unknown():
+    flow = fitted(lambda x, y: (4 * y * (1 - y), 0 * x), [[0, 2], [0, 1]])
+    with pytest.raises(InputError, match="again with --viscosity"):
+        flow.wall_shear("top")
+
+
 WORDS = st.sampled_from(["0", "0.01", "5", "1e400", "-", ",", ", ", " to ", "mm", "s", "top", "("])
 
 

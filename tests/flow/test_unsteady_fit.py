@@ -80,6 +80,16 @@ def test_solving_by_mode_agrees_with_solving_whole(decaying, scattered, monkeypa
     pd.testing.assert_frame_equal(flowmend.predict(tmp_path / "model.flowmend", points), at)
 
 
+def test_the_equations_correct_the_modes_in_time(drifting, monkeypatch):
+    readings, truth = frames(drifting, np.arange(100) / 5, 0.1), drifting.sample(1500)
+    corrected = drifting.errors(flowmend.fit(readings, effort="quick"), truth)
+    monkeypatch.setattr("flowmend.flow.retiming.retime", lambda _: None)
+    as_learned = drifting.errors(flowmend.fit(readings, effort="quick"), truth)
+    assert corrected[0] < 0.95 * as_learned[0]
+    assert corrected[1] < 0.95 * as_learned[1]
+    assert corrected[2] > 0.88
+
+
 def test_a_mistimed_frame_is_set_aside(drifting):
     readings = frames(drifting, np.arange(100) / 5, 0.001)
     readings.loc[readings.t == 8, ["u", "v"]] = readings.loc[readings.t == 9, ["u", "v"]].to_numpy()

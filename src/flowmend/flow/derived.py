@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import numpy as np
 
 from flowmend.case import Boundary
+from flowmend.errors import InputError
 from flowmend.flow import equations
 from flowmend.flow.detail import Detail
 from flowmend.flow.functionals import Expression, at_places, summed
@@ -70,6 +71,11 @@ class Derived:
 
         flow, names = self._own()
         surface, times, form = names.surfaces.side(names.parts(side)), names.times(t), flow.form
+        if flow.viscosity is None:
+            raise InputError(
+                "wall shear is in proportion to the viscosity, which these readings cannot tell. "
+                "Fit them again with --viscosity."
+            )
 
         def shear(f: equations.Fields, viscosity: Any, rows: slice) -> list[Any]:
             normal = surface.normals[:, rows]

@@ -77,12 +77,12 @@ def _of_equations(state: State, splines: BSpline, instants: np.ndarray) -> Itera
             slopes.pop(VISCOSITY, None)
             for (key, order), slope in slopes.items():
                 jacobian[:, order, :, row] += slope[..., None, :] * fields[key]
-        jacobian = jacobian.reshape(len(times), 2 * count, -1)
+        rows = jacobian.reshape(len(times), 2 * count, -1)
         values = np.hstack([residual.value * scale for residual in residuals])
         yield (
             [csr_array(splines(times, order)) for order in range(2)],
-            (jacobian @ jacobian.swapaxes(1, 2)).reshape(len(times), 2, count, 2, count),
-            (jacobian @ values[..., None]).reshape(len(times), 2, count),
+            (rows @ rows.swapaxes(1, 2)).reshape(len(times), 2, count, 2, count),
+            (rows @ values[..., None]).reshape(len(times), 2, count),
         )
 
 
@@ -96,8 +96,8 @@ def _solved(parts: list[Squares]) -> np.ndarray:
             for apart, block in enumerate(blocks):
                 block[: size - apart] += (one[:, : size - apart] * other[:, apart:]).T @ own
         load -= sum(design.T @ slope[:, order, 1:] for order, design in enumerate(designs))
-    apart, spline, k, j = np.indices((*blocks.shape[:2], count, count)).reshape(4, -1)
-    below = apart * count + j - k
+    distance, spline, k, j = np.indices((*blocks.shape[:2], count, count)).reshape(4, -1)
+    below = distance * count + j - k
     bands, lower = np.zeros((len(blocks) * count, load.size)), below >= 0
     bands[below[lower], (spline * count + k)[lower]] = blocks.ravel()[lower]
     bands[0] = bands[0] * (1 + 1e-10) + _LEAP**-2

@@ -81,7 +81,9 @@ def _add_missing_flow(
         size = np.sum((roots[head].reshape(-1, units) @ response) ** 2) / (modes * len(shapes))
         added = np.kron(np.eye(modes), shapes * np.sqrt(share * size))
         device = state.setting.device
-        roots[head] = device.root(device.gram(np.vstack([roots[head], added]).T))
+        # Where missing flow is most of the variance, the misfit has already set its size.
+        covariance = device.gram(np.vstack([roots[head], added]).T) / (1 + share**3)
+        roots[head] = device.root(covariance)
 
 
 def _shares(state: State, roots: np.ndarray, random: np.random.Generator) -> np.ndarray:
