@@ -22,7 +22,7 @@ def inquest_of(plant: NetworkPlant, habits: Habits, spreads: np.ndarray, rate: f
     """`spreads` is as `learned` gives it."""
     detector = Detector.of(habits, rate)
     inquest = Inquest(plant, detector, float(detector.gates.mean() ** 2 / 2), spreads)
-    faults, gates = inquest.faults, detector.gates.copy()
+    faults, gates = inquest.faults, np.sqrt(detector.gates**2 + 2 * plant.credit)
     gates[faults.sensors[faults.steady]] *= spreads[0, faults.steady]
     return replace(inquest, detector=replace(detector, gates=gates))
 
