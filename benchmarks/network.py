@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from network_scenes import DAY, HOUR, generated, measured, sensors_of, simulated, tampered
+from network_scenes import DAY, HOUR, generated, measured, raided, sensors_of, simulated, tampered
 
 from flowmend.plants import build_guard
 from flowmend.plants.network import open_network
@@ -59,10 +59,14 @@ def batadal(name):
     return table.drop(columns="ATT_FLAG", errors="ignore")
 
 
+def tagged(table):
+    return {tag: {"measures": KINDS[tag[0]], "at": tag[2:]} for tag in table.columns[1:]}
+
+
 @cache
 def ctown():
     history = batadal("dataset03")
-    sensors = {tag: {"measures": KINDS[tag[0]], "at": tag[2:]} for tag in history.columns[1:]}
+    sensors = tagged(history)
     guard, config, took = calibrated("ctown", ARGS.water / "batadal/CTOWN.INP", history, sensors)
     print(f"C-Town: calibrated in {took:.0f} s")
     return guard, config
@@ -165,6 +169,31 @@ def untuned():
         )
 
 
+def raids():
+    """Simulated events like BATADAL's, on C-Town with its tags, at two levels of noise."""
+    network, first = open_network(ARGS.water / "batadal/CTOWN.INP"), 28 * 24
+    sensors = tagged(batadal("dataset04"))
+    for seed, noise in ((11, 0.1), (12, 1.0)):
+        truth, _, readings, events = raided(network, sensors, first, 21, seed, noise)
+        guard = calibrated(f"raids {seed}", network, readings[:first], sensors)[0]
+        _, _, alarm, (values, stds), _ = replayed(guard, readings[first:])
+        replaced, tags = values != readings.to_numpy(float)[first:, 1:], np.array(guard.tags)
+        inside, after, named = *np.zeros((2, len(alarm)), bool), []
+        for event in events:
+            rows = slice(event.rows.start - first, event.rows.stop - first)
+            inside[rows], after[rows.stop : rows.stop + 24] = True, True
+            false, shares = np.isin(tags, event.tags), replaced[rows].mean(axis=0)
+            named += [shares[false].any() and shares[~false].max() < 0.25] * bool(event.tags)
+        covered = np.abs(values - truth.to_numpy(float)[first:, 1:]) < 1.96 * stds
+        print(
+            f"raids at {noise} of the noise: {alarm[inside].mean():.0%} of their hours in alarm, "
+            f"{alarm[after].sum()} h in the days after {len(events)}, and "
+            f"{alarm[~inside & ~after].sum()} of {(~inside & ~after).sum()} other hours; right tags "
+            f"in {sum(named)} of {len(named)}; levels' intervals hold "
+            f"{covered[replaced & np.char.startswith(tags, 'L_')].mean():.0%}"
+        )
+
+
 def stand_in(guard, table, tag, true):
     """A level withheld after the first day."""
     blind = table.reset_index(drop=True)
@@ -206,7 +235,7 @@ def ltown():
 
 
 if __name__ == "__main__":
-    parts = {f.__name__: f for f in (training, withheld, speed, untuned, bwdf, ltown, test)}
+    parts = {f.__name__: f for f in (training, raids, withheld, speed, untuned, bwdf, ltown, test)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("water", type=Path)
     parser.add_argument("parts", nargs="*", default=list(parts)[:-1])

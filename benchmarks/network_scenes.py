@@ -239,7 +239,10 @@ def raided(network, sensors, first: int, count: int, seed: int, noise: float):
     }
     tanks, depths = sorted({c[3] for c in controls.values()}), network.node_values(toolkit.MAXLEVEL)
     plots = [(d, c) for d in DEEDS for c in COVERS if (d, c) != ("nothing", "none")]
-    raids, orders = [], {}
+    ruled = [control[1] - 1 for control in controls.values()]
+    spares = np.setdiff1d(np.flatnonzero(network.link_kinds == "pump"), ruled).tolist()
+    plots += [("spare started", "none")] * min(len(spares), 2)
+    raids, orders, starts = [], {}, {}
     for number, plot in enumerate(np.resize(rng.permutation(len(plots)), count)):
         (deed, cover), tank = plots[plot], int(rng.choice(tanks))
         start = first + 96 * number + int(rng.integers(24, 36))
@@ -255,6 +258,9 @@ def raided(network, sensors, first: int, count: int, seed: int, noise: float):
                 setting = speed
             changed[index] = kind, link, setting, node, level
         orders |= {rows.start * HOUR: changed, rows.stop * HOUR: own}
+        if deed == "spare started":
+            spare = int(rng.choice(spares)) + 1
+            starts |= {rows.start * HOUR: (spare, 1), rows.stop * HOUR: (spare, 0)}
         links = [c[1] - 1 for c in own.values()]
         tags = [f"L_{network.nodes[tank - 1]}"] * (cover != "none")
         if cover in COVERS[3:]:
@@ -265,6 +271,8 @@ def raided(network, sensors, first: int, count: int, seed: int, noise: float):
         raids.append(Raid(rows, network.nodes[tank - 1], deed, cover, tags))
 
     def meddle(plant: Network, time: int) -> None:
+        if time in starts:
+            plant.call("setlinkvalue", starts[time][0], toolkit.STATUS, starts[time][1])
         for index, (kind, link, setting, *rest) in orders.get(time, {}).items():
             plant.call("setcontrol", index, kind, link, setting, *rest)
             is_pump = network.link_kinds[link - 1] == "pump"

@@ -90,16 +90,19 @@ class Outfit:
             plant = NetworkPlant(Model(hydraulics, tags, tuning), clock, start, self.driven)
             return retuned(plant, tuning)
 
+        on_change = wide.on_change[: len(places)]
         path = saved.path_of(config)
-        mark = saved.fingerprint(network.text, tags, self.driven, history, (clock, start))
+        mark = saved.fingerprint(
+            network.text, tags, self.driven, history, (clock, start, on_change.tolist())
+        )
         calibration = saved.load(path, mark)
         plant = plant_of(calibration.tuning if calibration else None)
         last = slice(-rows_for(plant.model.hydraulics, len(places), stride * interval), None)
         try:
             if not calibration:
                 refuse_misfits(wide.name, plant, thinned)
-                plant = plant_of(tuned(plant, thinned.rows(last)).model.tuning)
-            habits = habits_of(plant, history, wide.on_change[: len(places)])
+                plant = plant_of(tuned(plant, thinned.rows(last), on_change).model.tuning)
+            habits = habits_of(plant, history, on_change)
             if not calibration:
                 found = learned(plant, habits, history.rows(last))
                 calibration = saved.Calibration(plant.model.tuning, *found)

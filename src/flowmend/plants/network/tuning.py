@@ -23,6 +23,7 @@ from flowmend.plants.network.zones import DAY
 _WORK = 2.5e6  # rows times the size of a network, which bounds a calibration's time
 _SHORT = 240  # rows of a first round, and of a trial
 _MOST_TELLING = 6
+_WIDEST = 75.0  # dead band over the least noise: 0.3 m of level, 0.6 m of pressure, 4% of a flow
 _MEMORIES = (0.25 * HOUR, HOUR, 3 * HOUR, 9 * HOUR)
 _UNTRIED, _TRIED = 0.04, 0.003  # the doubt about the speed of a pump that never ran, and that did
 
@@ -100,11 +101,11 @@ def retuned(plant: NetworkPlant, tuning: Tuning) -> NetworkPlant:
     return replace(plant, model=replace(plant.model, tuning=tuning))
 
 
-def tuned(plant: NetworkPlant, history: Record) -> NetworkPlant:
+def tuned(plant: NetworkPlant, history: Record, on_change: np.ndarray) -> NetworkPlant:
     interval = plant.model.tuning.interval
     # The first rounds cover some days at least, to see the pumps in their usual combinations.
     short = history.rows(slice(-max(_SHORT, min(int(2 * DAY / interval), 3 * _SHORT)), None))
-    floors = _floors(plant.model, history)
+    floors = _floors(plant.model, history, on_change)
     plant, adjustment = _surveyed(plant, short.rows(slice(-len(short.times) // 2, None)))
     longer = history.rows(slice(-max(4 * _SHORT, int(5 * DAY / interval)), None))
     for turn, (record, gate) in enumerate([(short, 40), (short, 12), (longer, 8), (history, 6)]):
@@ -190,9 +191,9 @@ def resolutions(model: Model) -> np.ndarray:
     return tags.factors * [least[measures] for measures in tags.measures] + of_flows
 
 
-def _floors(model: Model, history: Record) -> np.ndarray:
-    """The least variances. No sensor is better than its rounding, or than instruments are, and
-    demands will drift more in a year than they did in the history."""
+def _floors(model: Model, history: Record, on_change: np.ndarray) -> np.ndarray:
+    """The least variances. No sensor is better than its rounding or its dead band, or than
+    instruments are, and demands will drift more in a year than they did in the history."""
     tags, kinds, tuning = model.tags, model.kinds, model.tuning
     floors = 1e-6 * tuning.variances
     floors[kinds["slow"]], floors[kinds["speed"]] = 0.002**2, 0.0002**2
@@ -206,7 +207,11 @@ def _floors(model: Model, history: Record) -> np.ndarray:
         steps = np.diff(np.unique(history.readings[:, sensor]))
         if np.count_nonzero(steps > 0) > 2:
             stds[sensor] = max(stds[sensor], np.nanmin(steps) / 3)
-    floors[kinds["noise"]] = stds**2
+    # A dead band is no wider than the least step, and a tag that only leaps does not show it.
+    steps = np.abs(np.diff(history.readings, axis=0))
+    bands = np.minimum(np.where(steps > 0, steps, np.inf).min(axis=0), _WIDEST * resolutions(model))
+    bands *= on_change & (tags.measures != "status")
+    floors[kinds["noise"]] = np.maximum(stds**2, bands**2 / 3)
     return floors
 
 
