@@ -142,9 +142,8 @@ class NetworkPlant:
         stds = belief.mean - mean
         stds[speeds] = np.minimum(stds[speeds], 0)
         stds[leaks] *= belief.memo["leaked"].max() < time - _BREAK  # older ones may be real
-        stds[levels] = (
-            self.witnesses.of_tanks(blamed) * np.ptp(self.model.tuning.limits, axis=0) / 2
-        )
+        shares = np.where(self.witnesses.of_tanks(blamed), 0.5, 0.015)  # neighbours stray a little
+        stds[levels] = shares * np.ptp(self.model.tuning.limits, axis=0)
         memo = belief.memo | {
             "ruled": belief.memo["commands"],
             "blind": belief.memo["blind"] | True,
