@@ -9,7 +9,7 @@ import pytest
 from flowmend.plants import build_guard
 from flowmend.studies.loop.closing import unguarded
 from flowmend.studies.network.runs import MODEL
-from flowmend.studies.network.town import Town, operate
+from flowmend.studies.network.town import DESIGN, Town, operate
 
 HISTORY = 4  # days
 
@@ -35,6 +35,7 @@ def run(site):
         town = Town("town.inp", MODEL)
         operate(town, unguarded, HISTORY)
         state, events, found = guard.start(), {}, []
+        times = town.time + DESIGN["interval"] * np.arange(rows)
         for row in range(rows):
             readings = pd.Series(town.read(), index=list(town.sensors))
             seen = readings.to_numpy().copy()
@@ -53,8 +54,7 @@ def run(site):
             pd.DataFrame(np.array(column), columns=guard.tags)
             for column in zip(*found, strict=True)
         )
-        return SimpleNamespace(
-            true=true, value=value, std=std, quality=quality, events=[*events.values()], state=state
-        )
+        tables = {"true": true, "value": value, "std": std, "quality": quality}
+        return SimpleNamespace(**tables, times=times, events=[*events.values()], state=state)
 
     return run

@@ -55,6 +55,7 @@ def test_a_station_that_is_falsified_together(run, site):
     assert "attack" in {event.verdict for event in result.events}
     assert (result.value - result.true)["L_T2"][12:].abs().max() < 0.3
     assert (result.value == result.true)["S_PU3"].mean() > 0.95
+    assert set(result.value["S_PU3"]) == {0, 1}
 
 
 @pytest.mark.parametrize("lag", [10, 30])
@@ -110,6 +111,44 @@ def test_real_changes_are_raised_and_nothing_is_replaced(run, meddle, kind, word
     assert not replaced(result)
     assert {event.verdict for event in result.events} == {"process"}
     assert any(event.kind == kind and words in event.evidence for event in result.events)
+
+
+def test_a_speed_event_is_open_only_while_its_pump_runs(run):
+    result = run(2 * DAY, slowed)
+    running, times = result.true["S_PU3"].to_numpy() > 0, result.times
+    alarm = sum((times >= e.raised) & (times <= (e.end or np.inf)) for e in result.events) > 0
+    assert {event.kind for event in result.events} == {"speed"}
+    assert not (alarm & ~running).any()
+    assert alarm[running].mean() > 0.9
+    assert not replaced(result)
+
+
+def test_pumps_that_slow_together_behind_a_false_level(run):
+    def meddle(town, row):
+        network, town.seen[0] = town.network, 0.5 if row < 4 else np.nan  # both start, and run on
+        for pump in ("PU1", "PU2") * (row == 8):
+            network.call(
+                "setlinkvalue", network.links.index(pump) + 1, network.toolkit.SETTING, 0.88
+            )
+
+    def lie(readings, row):
+        readings["L_T1"] -= 0.8
+
+    result = run(24, meddle, lie)
+    assert replaced(result) == {"L_T1"}
+    assert sum(event.kind == "speed" for event in result.events) == 2
+
+
+@pytest.mark.parametrize("tag", ["L_T1", "L_T2"])
+def test_a_lie_that_pauses_and_creeps_back_does_not_drag_the_estimate(run, tag):
+    def lie(readings, row):
+        readings[readings.index.str.startswith("P")] = np.nan  # so that it has few witnesses
+        readings[tag] += 0.8 * (4 <= row < 30) - 0.015 * (row - 36) * (36 <= row < 86)
+
+    result = run(96, lie=lie)
+    assert (result.quality[tag][32:36] == "measured").all()
+    assert (result.value - result.true)[tag].abs().max() < 0.5  # of a lie that reaches 0.74
+    assert (result.quality[tag][87:] == "measured").all()
 
 
 def test_a_pipe_that_is_closed_for_good_makes_the_calibration_stale(run):
