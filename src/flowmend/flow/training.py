@@ -213,10 +213,7 @@ def _refine(state: State, effort: Effort, progress: Progress) -> None:
         _converge(state, effort.steps // 2, effort.tolerance)
         change = state.weights.copy()
         change[..., : before.shape[-1]] -= before
-        settled = _slight(state.terms.speed(change), state, effort.tolerance)
-        if (
-            (done or not steady)
-            and settled
-            and abs(state.viscosity / viscosity - 1) * state.creep < 0.1
-        ):
+        creeping = abs(state.viscosity / viscosity - 1) * state.creep > 0.1
+        slight = _slight(state.terms.speed(change), state, effort.tolerance)
+        if (done or not steady) and slight and not creeping:
             return
