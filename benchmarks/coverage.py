@@ -109,13 +109,13 @@ class Case:
 WINDOW = [[-0.5, 1], [-0.5, 1]]
 CASES = {
     "Kovasznay, Re 20": Case(lambda: kovasznay, WINDOW, 0.05, 1000, 0.1),
-    "Cavity, Re 400": Case(cavity, [[0.003, 0.997]] * 2, 1 / 400, 2500, 0.1, share=0.5),
+    "Cavity, Re 400": Case(cavity, [[0.003, 0.997]] * 2, 1 / 400, 2500, 0.1),
     "Behind a step, as PIV": Case(step, [[2.05, 3.5], [0.05, 1.95]], 0.01, 2500, 0.05, piv=True),
     "Landau's jet, axisymmetric": Case(
         lambda: landau_jet, [[1, 3], [0, 1.5]], 0.05, 1000, 0.05, options={"axisymmetric": True}
     ),
     "Taylor–Green, drifting": Case(
-        lambda: taylor_green, [[0, 4], [0, 4], [0, 5]], 0.05, 3000, 0.1, share=0.3
+        lambda: taylor_green, [[0, 4], [0, 4], [0, 5]], 0.05, 3000, 0.1
     ),
     "Raissi's wake, scattered": Case(
         wake,
@@ -124,7 +124,7 @@ CASES = {
         5000,
         0.05,
         steps=(7 / 99, 4 / 49, 0.1),
-        share=0.1,
+        share=0.25,
     ),
     "Kovasznay, 15 readings": Case(
         lambda: kovasznay, WINDOW, 0.05, 15, 0.1, options={"domain": {"box": WINDOW}}
