@@ -188,8 +188,8 @@ def raids():
         print(
             f"raids at {noise} of the noise: {alarm[inside].mean():.0%} of their hours in alarm, "
             f"{alarm[after].sum()} h in the days after {len(events)}, and "
-            f"{alarm[~inside & ~after].sum()} of {(~inside & ~after).sum()} other hours; right tags "
-            f"in {sum(named)} of {len(named)}; levels' intervals hold "
+            f"{alarm[~inside & ~after].sum()} of {(~inside & ~after).sum()} other hours; "
+            f"right tags in {sum(named)} of {len(named)}; levels' intervals hold "
             f"{covered[replaced & np.char.startswith(tags, 'L_')].mean():.0%}"
         )
 

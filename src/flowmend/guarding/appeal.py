@@ -44,7 +44,10 @@ class Appeal(NamedTuple):
             errors * trace.pulls[0, steady]
         )
         proofs[self.faults.sensors[steady]] = evidence / spreads[steady] ** 2
-        needed = np.where(proofs > _PROOF, _LATE, np.inf)
+        # An accuser that is shown to be wrong about several has no say on the rest.
+        proved = proofs > _PROOF
+        proved |= np.count_nonzero(proved & accused & ~ended) > 1 and proofs > -_PROOF / 2
+        needed = np.where(proved, _LATE, np.inf)
         needed = np.where(ended & (proofs > -_PROOF / 2), _SOON, needed)[accused]
         return bool(accused.any() and self.account.age >= needed.max())
 

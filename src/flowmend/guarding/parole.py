@@ -2,8 +2,8 @@
 
 A lie that wanders passes through the truth, and once it is believed it drags the estimate along.
 The second account has not been dragged. If it comes to explain the readings better it takes over,
-and the sensor is judged against its estimate. Its `debt` is the evidence so far, its `age` the steps
-since it last took over, and its `parole` those for which each sensor is still to be kept out.
+and the sensor is judged against its estimate. Its `debt` is the evidence so far, its `age` the
+steps since it last took over, and its `parole` those for which each sensor is still kept out.
 """
 
 from dataclasses import replace
@@ -45,7 +45,7 @@ def reviewed(
         # A reading that has leapt back to this estimate has stopped lying.
         leaps = np.abs(leading.result.errors) / 3 if age < _QUIET else np.inf
         near = np.minimum(_FAR * result.spreads, leaps)
-        agrees = held & (sizes < np.maximum(near, harmless))
+        agrees = held & (sizes < np.maximum(near, 1.5 * harmless))
         accused, patience = account.accused * ~agrees, account.patience * ~held
         leader = Outcome(replace(account, accused=accused, patience=patience, parole=None), result)
         debt, parole, age = 0, parole * agrees, 0

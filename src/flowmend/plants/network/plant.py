@@ -286,7 +286,7 @@ class NetworkPlant:
         memo = old | {
             "anchor": model.point(about, way.step.after),
             "commands": made.commands,
-            "ruled": way.ruled,
+            "ruled": way.step.ruled(way, model.point(mean, way.step.after)),
             "homes": np.where(
                 np.isnan(old["homes"]) & seen & self._ruleless, made.commands, old["homes"]
             ),

@@ -223,6 +223,17 @@ class Step:
         margins = np.where(made.brims, 1, -1) * made.excess / np.sqrt(variances + self._slack**2)
         return total + np.minimum(-log_ndtr(margins[margins < -1]), _UNSEEN).sum(), ruled
 
+    def ruled(self, way: Way, point: np.ndarray) -> np.ndarray:
+        """The way's own, less the faults that are none at the point where the step has ended."""
+        made, hydraulics, ruled = way.stride, self.model.hydraulics, way.ruled.copy()
+        if (ruled != made.commands).any():
+            end = self._start._replace(ruled=way.ruled, clock=self.clock + self.scene.span, span=0)
+            snapshot, still = made.legs[-1].snapshot, np.zeros(len(made.levels))
+            for switch, urge in urges_of(hydraulics, end, snapshot, point, still).items():
+                if urge.command == made.commands[switch] and urge.margin > 0:
+                    ruled[switch] = urge.command
+        return ruled
+
     def variants(self, way: Way, troubled: np.ndarray | None) -> Iterator[Course]:
         """Each course is offered once, though several may lead to it."""
         for choices in self._departures(way, troubled):
@@ -243,8 +254,8 @@ class Step:
             margin = abs(made.urges.get(switch, Urge()).margin)
             if margin < _OPEN_QUESTION or not start.obeys[switch] or memo["since"][switch] < 2:
                 ranks[switch] = min(margin, _OPEN_QUESTION)
+        own, nearby = ([], []) if troubled is None else witnesses.bearing(troubled)
         if troubled is not None:
-            own, nearby = witnesses.bearing(troubled)
             odd = np.flatnonzero(way.ruled != made.commands).tolist()
             odd += [
                 s
@@ -266,7 +277,7 @@ class Step:
         ]:
             for command in [c for c in rules.commands[switch] if c != made.commands[switch]][:3]:
                 yield old._replace(forced=old.forced | {switch: command})
-        if troubled is not None and start.timing == AT_ONCE:
+        if start.timing == AT_ONCE:
             for switch, urge in made.urges.items():  # there and back, between two rows
                 stays = (
                     made.commands[switch] == start.commands[switch] and switch not in self.driven
