@@ -183,14 +183,15 @@ class State:
         step = self.step.within(least, most)
         change, left = self.physics.outcome(step)
         trust.expect(left)
-        share = _LONGEST_STEP / max(terms.speed(change), _LONGEST_STEP)
+        size = terms.speed(change)
+        share = _LONGEST_STEP / max(size, _LONGEST_STEP)
         shrink = 1 - power * share * step[-1] / self.viscosity
         change[0] /= shrink
         self.weights = self.weights + share * change
         self.viscosity += float(share * step[-1] / shrink)
         if not np.isfinite(self.weights).all():
             raise FloatingPointError("the weights are no longer finite")
-        return terms.usual_speed(change)
+        return size
 
     def revise_trust(self) -> None:
         most = float(np.clip(self.information, 1e4, 1e9))  # past which rounding would rule

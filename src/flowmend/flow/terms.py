@@ -157,10 +157,6 @@ class Terms:
         """The root mean square over the fluid and the time."""
         return float(np.sqrt(np.average((self.speeds(weights) ** 2).mean(0), weights=self.areas)))
 
-    def usual_speed(self, weights: np.ndarray) -> float:
-        """The same for a flow that is spread evenly, but not swayed by a spike at a corner."""
-        return 1.2 * float(np.average(self.speeds(weights).mean(0), weights=self.areas))
-
     def strain(self, term: Term, weights: np.ndarray, viscosity: float) -> np.ndarray:
         """A term's weighted squared residual at each of its places, averaged over time."""
         residuals = term.residuals(weights, viscosity, self.modes)

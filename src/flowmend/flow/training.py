@@ -185,10 +185,18 @@ def _slight(change: float, state: State, tolerance: float) -> bool:
     return change < max(2 * tolerance, 0.4 * state.error)
 
 
+def _noise(state: State, effort: Effort) -> float:
+    """The error that no growth is to remove."""
+    return max(state.error, effort.tolerance)
+
+
 def _most_units(state: State, effort: Effort) -> int:
     unknowns, intricate = state.unknowns, state.imbalance > _INTRICATE
     if unknowns.modes == 1:
-        return int(effort.units * (1.8 if intricate and len(state.layer.heads) == 2 else 1))
+        # Known boundaries leave noise so little say that a smaller imbalance is the larger error.
+        decided = state.setting.edges.boundaries and state.imbalance > _noise(state, effort)
+        larger = (intricate or decided) and len(state.layer.heads) == 2
+        return int(effort.units * (1.8 if larger else 1))
     if unknowns.whole and state.imbalance < _UNRESOLVED:
         # A direct solution is worth more than units: it tunes the prior and has exact error bars.
         most = LARGEST_WHOLE - 100 if intricate else _MOST_COUPLED
@@ -200,7 +208,7 @@ def _refine(state: State, effort: Effort, progress: Progress) -> None:
     steady = state.unknowns.modes == 1
     for done in range(effort.rounds):
         # A small network can meet the equations and yet be too stiff to show what edges might do.
-        enough = 0.1 * max(state.error, effort.tolerance) * max(1 - state.creep, 0.1)
+        enough = 0.1 * _noise(state, effort) * max(1 - state.creep, 0.1)
         if (done > 1 or not steady) and state.imbalance < enough:
             return
         before, viscosity = state.weights, state.viscosity
