@@ -163,6 +163,13 @@ def test_a_pipe_that_is_closed_for_good_makes_the_calibration_stale(run):
     assert "calibrate on a history from after the change" in stale[0].evidence
 
 
+def test_lies_that_come_and_go_do_not_make_it_stale(run):
+    def lie(readings, row):
+        readings["P_J24"] += 3 * (row % (4 * DAY) < 2 * DAY + 24)
+
+    assert "stale" not in {event.kind for event in run(6 * DAY + 24, lie=lie).events}
+
+
 def test_a_step_is_pure_and_survives_a_restart(run, site):
     def lie(readings, row):
         readings["L_T1"] += row > 5

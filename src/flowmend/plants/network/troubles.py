@@ -85,7 +85,7 @@ def troubles(
     strain, remind = memo["strain"]
     misfit |= wrong & (strain > 0)  # which may go on to draw a level astray
     is_ill = bool(misfit.any() or found)
-    strain = min(max(strain + scene.span * (1 if is_ill else -0.5), 0), 2 * _STALE)
+    strain = min(max(strain + scene.span * (1 if is_ill else -1), 0), 2 * _STALE)
     if is_ill and strain > _STALE and (not remind or scene.time >= remind):
         sensors = {*np.flatnonzero(misfit).tolist(), *(s for c in found for s in c.sensors)}
         evidence = (
