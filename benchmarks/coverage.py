@@ -114,9 +114,7 @@ CASES = {
     "Landau's jet, axisymmetric": Case(
         lambda: landau_jet, [[1, 3], [0, 1.5]], 0.05, 1000, 0.05, options={"axisymmetric": True}
     ),
-    "Taylor–Green, drifting": Case(
-        lambda: taylor_green, [[0, 4], [0, 4], [0, 5]], 0.05, 3000, 0.1
-    ),
+    "Taylor–Green, drifting": Case(lambda: taylor_green, [[0, 4], [0, 4], [0, 5]], 0.05, 3000, 0.1),
     "Raissi's wake, scattered": Case(
         wake,
         [[1, 8], [-2, 2], [0.1, 19.9]],
