@@ -50,12 +50,12 @@ def test_replay_and_audit_from_the_command_line(make_scene, tmp_path):
     assert early["value"].to_numpy() == pytest.approx(trusted["value"][:60], rel=1e-12)
 
 
-def test_a_replay_must_share_the_historys_clock(make_scene):
+def test_a_flows_replay_may_be_on_another_clock_than_its_history(make_scene):
     def dated(table, **zone):
         return table.assign(time=pd.to_datetime(table["time"] + 1.7e9, unit="s", **zone))
 
     scene = make_scene("channel", "uuu")
-    history, table = scene.record(np.ones(50), 60)[0], scene.record(np.ones(5), 60)[0]
+    history, table = scene.record(np.ones(50), 60)[0], scene.record(np.ones(30), 60)[0]
     unix = table.assign(time=table["time"] + 1.7e9)
     zoned, unzoned = dated(history, utc=True), dated(history)
     for past, replay in [
@@ -63,11 +63,9 @@ def test_a_replay_must_share_the_historys_clock(make_scene):
         (history, dated(table)),
         (unzoned, unix),
         (unzoned, dated(table, utc=True)),
+        (zoned, unix),
     ]:
-        with pytest.raises(InputError, match=r"but those of the history are .* Export them alike"):
-            flowmend.guard(scene.config(past), replay)
-    for replay in (unix, dated(table)):
-        assert flowmend.guard(scene.config(zoned), replay).events.empty
+        assert flowmend.guard(scene.config(past), replay).events.empty
 
 
 def test_the_audit_tells_how_long_a_stand_in_lasts(scene):

@@ -40,7 +40,8 @@ class Site:
     def read(self, source: Any) -> Wide:
         """A wide table with the guard's tags and then its inputs, in the history's units."""
         wide = _wide(self.config, source, self.manner)
-        _refuse_other_clock(wide, self.manner)
+        if self.config.table.plant.network is not None:  # a flow has no time of day
+            _refuse_other_clock(wide, self.manner)
         for column, (tag, unit) in enumerate(_units(self.config, wide, self.unit_of, True).items()):
             if unit:
                 wide.values[:, column] *= unit.factor / self.units.get(tag, Unit("", 1)).factor

@@ -1,11 +1,13 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors import safe_open
 
+import flowmend
 from flowmend import InputError
 from flowmend.plants import build_guard
 from flowmend.plants.network import Network, build, open_network, saved
@@ -150,6 +152,12 @@ def test_a_history_in_other_units_is_refused_with_the_unit_that_fits(site, lette
         InputError, match=f'units do not fit the model: {letter}_.*unit = "{words}"'
     ):
         build_guard(site.config | {"plant": site.config["plant"] | {"history": history}})
+
+
+def test_a_replay_must_share_the_historys_clock(site):
+    dated = site.history[-5:].assign(time=lambda t: pd.to_datetime(t["time"] + 1.7e9, unit="s"))
+    with pytest.raises(InputError, match=r"those of the history are numbers.*Export them alike"):
+        flowmend.guard(site.config, dated)
 
 
 class Calibrating(Exception):
