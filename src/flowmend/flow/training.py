@@ -197,8 +197,9 @@ def _most_units(state: State, effort: Effort) -> int:
         decided = state.setting.edges.boundaries and state.imbalance > _noise(state, effort)
         larger = (intricate or decided) and len(state.layer.heads) == 2
         return int(effort.units * (1.8 if larger else 1))
-    if unknowns.whole and state.imbalance < _UNRESOLVED:
-        # A direct solution is worth more than units: it tunes the prior and has exact error bars.
+    # A direct solution tunes the prior and has exact error bars. In a plane that is worth more than
+    # units, but in 3D it holds too few.
+    if unknowns.whole and state.imbalance < (_UNRESOLVED if state.layer.curl else _INTRICATE):
         most = LARGEST_WHOLE - 100 if intricate else _MOST_COUPLED
         return min(effort.units, most // (unknowns.modes * len(unknowns.heads)))
     return effort.units
