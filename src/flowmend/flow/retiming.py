@@ -25,7 +25,7 @@ _PLACES = 300  # at which the equations are heard
 _INSTANTS = 64  # at a time
 # For each order in time, the splines at some times. Then, by the modes' values and perhaps their
 # rates at those times, JᵀJ as (times, orders, modes, orders, modes) and Jᵀr.
-Squares = tuple[list[Any], np.ndarray, np.ndarray]
+AtTimes = tuple[list[Any], np.ndarray, np.ndarray]
 
 
 def retime(state: State) -> None:
@@ -42,7 +42,7 @@ def retime(state: State) -> None:
     state.retime(Timeline(timeline.span, basis), basis.T @ values / len(values))
 
 
-def _of_readings(state: State, splines: BSpline) -> Squares:
+def _of_readings(state: State, splines: BSpline) -> AtTimes:
     observations, count = state.setting.observations, state.unknowns.modes
     gram, load = np.zeros((len(observations.times), count, count)), 0.0
     for (name, misfit), variance in zip(state.misfits.items(), state.variances, strict=True):
@@ -58,7 +58,7 @@ def _of_readings(state: State, splines: BSpline) -> Squares:
     return [design], gram[:, None, :, None], slope[:, None]
 
 
-def _of_equations(state: State, splines: BSpline, instants: np.ndarray) -> Iterator[Squares]:
+def _of_equations(state: State, splines: BSpline, instants: np.ndarray) -> Iterator[AtTimes]:
     """The trust counts a place's misses as one over all time. Here each mode has its own."""
     terms, weights, count = state.terms, state.weights, state.unknowns.modes
     some = np.random.default_rng(0).permutation(len(terms.areas))[:_PLACES]
@@ -86,7 +86,7 @@ def _of_equations(state: State, splines: BSpline, instants: np.ndarray) -> Itera
         )
 
 
-def _solved(parts: list[Squares]) -> np.ndarray:
+def _solved(parts: list[AtTimes]) -> np.ndarray:
     """The splines' weights in each mode but the first, which is constant. The matrix is banded."""
     size, count = parts[0][0][0].shape[1], parts[0][1].shape[2] - 1
     blocks, load = np.zeros((_DEGREE + 1, size, count * count)), np.zeros((size, count))

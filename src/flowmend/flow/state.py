@@ -111,9 +111,15 @@ class State:
         return float(np.sqrt(len(self.layer.form.axes) * self.freedom.sum() / self.information))
 
     @property
+    def viscosity_bias(self) -> float:
+        """As a share of it. What the network cannot balance is a pattern, which does not average
+        out as noise does."""
+        return 0.6 * self.imbalance
+
+    @property
     def viscosity_doubt(self) -> float:
-        """About its relative error. What the network cannot balance does not average out."""
-        return np.sqrt(self.step.covariances[-1][-1, -1]) / self.viscosity + 0.6 * self.imbalance
+        """About its relative error, without a solve."""
+        return np.sqrt(self.step.covariances[-1][-1, -1]) / self.viscosity + self.viscosity_bias
 
     @property
     def creep(self) -> float:

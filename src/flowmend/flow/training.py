@@ -191,15 +191,16 @@ def _noise(state: State, effort: Effort) -> float:
 
 
 def _most_units(state: State, effort: Effort) -> int:
-    unknowns, intricate = state.unknowns, state.imbalance > _INTRICATE
+    unknowns, imbalance = state.unknowns, state.imbalance
+    intricate = imbalance > _INTRICATE
     if unknowns.modes == 1:
         # Known boundaries leave noise so little say that a smaller imbalance is the larger error.
-        decided = state.setting.edges.boundaries and state.imbalance > _noise(state, effort)
+        decided = state.setting.edges.boundaries and imbalance > _noise(state, effort)
         larger = (intricate or decided) and len(state.layer.heads) == 2
         return int(effort.units * (1.8 if larger else 1))
     # A direct solution tunes the prior and has exact error bars. In a plane that is worth more than
     # units, but in 3D it holds too few.
-    if unknowns.whole and state.imbalance < (_UNRESOLVED if state.layer.curl else _INTRICATE):
+    if unknowns.whole and imbalance < (_UNRESOLVED if state.layer.curl else _INTRICATE):
         most = LARGEST_WHOLE - 100 if intricate else _MOST_COUPLED
         return min(effort.units, most // (unknowns.modes * len(unknowns.heads)))
     return effort.units

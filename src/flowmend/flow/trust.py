@@ -53,7 +53,7 @@ class Trust:
             self.level, self._rose = min(self.level * self._stride, most), True
 
     def rows(
-        self, terms: Terms, weights: np.ndarray, viscosity: float, infer: bool, power: float = 0.0
+        self, terms: Terms, weights: np.ndarray, viscosity: float, infer: bool, power: float
     ) -> list[Rows]:
         """The weighted residuals, with their slopes by the viscosity if that is to be inferred.
         For those slopes, a residual is divided by the viscosity to this `power`."""

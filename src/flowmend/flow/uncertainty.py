@@ -44,8 +44,7 @@ def network_of(
 def viscosity_std(state: State) -> float:
     load = state.unknowns.vector_of(np.zeros(state.unknowns.shape), 1.0)
     variance = state.step.solve(load, tolerance=0.1)[-1] * _widening(state)
-    # What the network cannot balance is a pattern, which does not average out as noise does.
-    return float(np.hypot(np.sqrt(variance), 0.6 * state.imbalance * state.viscosity))
+    return float(np.hypot(np.sqrt(variance), state.viscosity_bias * state.viscosity))
 
 
 def sample_places(state: State, count: int, random: np.random.Generator) -> np.ndarray:

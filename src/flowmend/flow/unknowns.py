@@ -21,7 +21,7 @@ class Unknowns:
     modes: int
     units: int
     eliminates_pressure: bool
-    coupled: bool = True  # by the equations
+    coupled: bool  # by the equations
 
     def __len__(self) -> int:
         return len(self.heads) * self.modes * self.units + 1
