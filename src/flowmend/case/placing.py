@@ -10,7 +10,7 @@ from flowmend.case.boundary import Boundary
 from flowmend.case.domain import BOX_SIDES, CAPS, REST, Domain, stretches
 from flowmend.case.schema import SideTable
 from flowmend.case.validation import suggest
-from flowmend.errors import InputError
+from flowmend.errors import InputError, about
 from flowmend.units import Kind
 
 _REACH = 1e-3  # of the domain's shorter extent: how far a typed point may lie from the edge
@@ -22,10 +22,8 @@ def place(
     """Lay the entries of [boundary] on the edge, in their order in the file."""
     found: list[Boundary] = []
     for name, parts in parts_of(sides, domain, file, axisymmetric).items():
-        try:
+        with about(f"{file}: boundary.{name}"):
             found += _conditions(sides[name], parts) if parts else ()
-        except InputError as error:
-            raise InputError(f"{file}: boundary.{name}: {error}") from None
     return tuple(found)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from flowmend.errors import InputError
+from flowmend.errors import InputError, about
 from flowmend.files import PathLike
 from flowmend.flow.blending import Blending
 from flowmend.flow.model import Flow
@@ -64,10 +64,8 @@ class Family:
         # One run checks the points and gives the units.
         lead = next((flow for flow in self.flows if not flow.steady), self.flows[0])
         xy = lead.places_of(given)
-        try:
+        with about(given.name):
             values = self.at(xy, inputs, given.columns.get("t"), std=std)
-        except InputError as error:
-            raise InputError(f"{given.name}: {error}") from None
         return given, lead.labelled(values)
 
     def at(

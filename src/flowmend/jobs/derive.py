@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from flowmend.errors import InputError
+from flowmend.errors import InputError, about
 from flowmend.files import PathLike
 from flowmend.flow.family import Family
 from flowmend.flow.model import Flow
@@ -63,15 +63,13 @@ def derive(
     tables = []
     for kind, texts in asked.items():
         for text in [texts] if isinstance(texts, str) else texts:
-            try:
+            with about(f"--{kind.replace('_', '-')} {text!r}"):
                 tables += [
                     pd.DataFrame(
                         {"quantity": name, "of": text, **rows, "unit": unit_of(flow, kind)}
                     )
                     for name, rows in _results(flow, kind, text, times)
                 ]
-            except InputError as error:
-                raise InputError(f"--{kind.replace('_', '-')} {text!r}: {error}") from None
     if not tables:
         raise InputError(
             "The case names no hole and no open side. Ask for a result, as in "

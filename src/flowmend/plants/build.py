@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from flowmend.errors import InputError, RunError
+from flowmend.errors import InputError, RunError, about
 from flowmend.files import PathLike
 from flowmend.flow.family import Family
 from flowmend.flow.model import Flow
@@ -186,11 +186,8 @@ def _units(
     units: dict[str, Unit | None] = {}
     for (tag, sensor), header in zip(config.table.sensors.items(), wide.symbols, strict=False):
         symbol = header or (None if headed else sensor.unit)
-        try:
+        with about(f"{wide.name}, column {tag!r}" if header else f"{config.name}: sensors.{tag}"):
             units[tag] = unit_of(tag, symbol) if symbol else None
-        except InputError as error:
-            where = f"{wide.name}, column {tag!r}" if header else f"{config.name}: sensors.{tag}"
-            raise InputError(f"{where}: {error}") from None
     return units
 
 
@@ -201,10 +198,8 @@ def _tolerances(
     tolerances = {}
     for (tag, sensor), factor in zip(config.table.sensors.items(), factors, strict=True):
         if sensor.tolerance is not None:
-            try:
+            with about(f"{config.name}: sensors.{tag}.tolerance"):
                 tolerances[tag] = tolerance_of(tag, sensor.tolerance, factor)
-            except InputError as error:
-                raise InputError(f"{config.name}: sensors.{tag}.tolerance: {error}") from None
     return tolerances
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from flowmend.errors import InputError
+from flowmend.errors import InputError, about
 from flowmend.readings import cylindrical, extras
 from flowmend.readings.extras import EXTRAS, QUALIFIERS
 from flowmend.units import Kind, Unit, common_unit, parse_unit
@@ -158,10 +158,8 @@ def find_columns(labels: Sequence[str], wanted: Collection[str], where: str) -> 
             raise InputError(f"{where}: columns {both} both give {name}. Rename or remove one.")
         for index in indices:
             label, symbol = labels[index].strip(), meanings[index][1]
-            try:
+            with about(f"{where}, column {label!r}"):
                 column = _column(index, label, symbol, KINDS.get(name))
-            except InputError as error:
-                raise InputError(f"{where}, column {label!r}: {error}") from None
             found[name] = replace(column, cylindrical=meanings[index][0] != name)
     if missing := [name for name in "xy" if name not in found]:
         raise InputError(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from flowmend.errors import InputError, RunError
+from flowmend.errors import InputError, RunError, about
 from flowmend.guarding import Guard
 from flowmend.guarding.calibration import Record
 from flowmend.plants.config import Config
@@ -46,10 +46,8 @@ class Outfit:
             )
 
         def located(key: str, measures: str, at: str) -> int:
-            try:
+            with about(f"{config.name}: {key}"):
                 return network.locate(measures, at)
-            except InputError as error:
-                raise InputError(f"{config.name}: {key}: {error}") from None
 
         places = {
             tag: (sensor.measures, located(f"sensors.{tag}", sensor.measures, sensor.at))

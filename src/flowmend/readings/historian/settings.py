@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
-from flowmend.errors import InputError
+from flowmend.errors import InputError, about
 from flowmend.units import parse_quantity
 
 
@@ -32,12 +32,10 @@ class Historian:
             raise InputError(f"{name}: historian: is not a table. Put its keys under [historian].")
         found: dict[str, Any] = {}
         for key, given in (table or {}).items():
-            try:
+            with about(f"{name}: historian.{key}"):
                 if key not in checks:
                     raise InputError(f"is not a key here. Use {', '.join(checks)}.")
                 found[key] = None if given is None else checks[key](given)
-            except InputError as error:
-                raise InputError(f"{name}: historian.{key}: {error}") from None
         return cls(**found)
 
 
